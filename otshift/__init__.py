@@ -1,0 +1,42 @@
+"""How far apart two labelled datasets are, and how far their labels have shifted."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from otshift.data.dataset import Dataset as Dataset
+    from otshift.data.table import ClassTable as ClassTable
+    from otshift.distance.result import OTDDResult as OTDDResult
+    from otshift.distance.solve import otdd as otdd
+    from otshift.distance.solve import solve_otdd as solve_otdd
+    from otshift.errors import ConvergenceError as ConvergenceError
+    from otshift.shift.result import LabelShiftResult as LabelShiftResult
+    from otshift.shift.solve import label_shift as label_shift
+    from otshift.shift.solve import solve_label_shift as solve_label_shift
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, which keeps `import otshift` quick.
+_MODULES = {
+    "ClassTable": "data.table",
+    "ConvergenceError": "errors",
+    "Dataset": "data.dataset",
+    "LabelShiftResult": "shift.result",
+    "OTDDResult": "distance.result",
+    "label_shift": "shift.solve",
+    "otdd": "distance.solve",
+    "solve_label_shift": "shift.solve",
+    "solve_otdd": "distance.solve",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'otshift' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"otshift.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

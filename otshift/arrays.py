@@ -1,0 +1,23 @@
+"""Array types and the unit of rounding, shared by every layer."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.signedinteger[Any]]
+
+# Twice the relative error of one float64 operation, so that k * EPSILON covers k of them in a row.
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Cut `range(length)` into nearly equal slices of at most `size`."""
+    count = -(-length // max(size, 1))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+def row_blocks(count: int, width: int) -> list[slice]:
+    """Cut `count` rows of `width` columns into blocks that stay in cache."""
+    return blocks(count, 2**17 // max(width, 1))

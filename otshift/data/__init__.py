@@ -1,0 +1,1 @@
+"""Datasets, and the checks that make them safe to compute on."""

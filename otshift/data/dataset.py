@@ -1,0 +1,128 @@
+"""A dataset: features, labels and weights, checked once."""
+
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from otshift.arrays import Floats
+from otshift.data.features import as_floats, checked_features, normalised_weights
+from otshift.data.labels import Classes, read_labels
+
+Value = TypeVar("Value")
+
+
+class Dataset:
+    """Rows of features with labels and weights.
+
+    A dataset remembers its class statistics, so comparing it with many others computes them once.
+    Contiguous float32 and float64 features are not copied. If they are changed in place, the next
+    comparison notices and computes the statistics again.
+
+    Parameters
+    ----------
+    x : array, tensor or list of shape (rows, ...), or None
+        The features, flattened to one vector for each row. Label shift needs none.
+    y : array, tensor or list, optional
+        A label of any hashable kind for each row or, for label shift, a row of probabilities.
+    weights : array, tensor or list of shape (rows,), optional
+        Normalised to sum to 1. A row of weight 0 is as if absent.
+    classes : iterable, optional
+        The names of the classes, in the order that results should have. They name the columns of
+        probability rows. Labels are among them, or else are positions in them.
+    name : str, optional
+        What error messages call this dataset.
+
+    Attributes
+    ----------
+    x : ndarray of shape (rows, columns), or None
+    y : ndarray of shape (rows,) or (rows, classes), or None
+        Each row's position in `classes`, or its probabilities.
+    weights : ndarray of shape (rows,)
+    classes : tuple
+    name : str or None
+    """
+
+    def __init__(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        classes: Iterable[Hashable] | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.name = name
+        self._x: Floats | None = None
+        self._y: np.ndarray | None = None
+        self._classes: Classes = ()
+        self.row_shape: tuple[int, ...] = ()
+        with _naming(name):
+            if x is not None:
+                features = as_floats(x, "the features")
+                self._x, self.row_shape = checked_features(features), features.shape[1:]
+            if y is not None:
+                self._y, self._classes = read_labels(y, classes)
+                self._y.flags.writeable = False
+            elif classes is not None:
+                raise ValueError("classes= is given, but no labels.")
+            counts = [len(part) for part in (self._x, self._y) if part is not None]
+            if not counts:
+                raise ValueError("it has neither features nor labels.")
+            if counts[0] != counts[-1]:
+                raise ValueError(f"it has {counts[0]} rows of features but {counts[1]} labels.")
+            self._weights = normalised_weights(weights, counts[0])
+            self._weights.flags.writeable = False
+        self._memory: dict[Hashable, Any] = {}
+        self._checksum: int | None = None
+
+    @property
+    def x(self) -> Floats | None:
+        return self._x
+
+    @property
+    def y(self) -> np.ndarray | None:
+        return self._y
+
+    @property
+    def weights(self) -> Floats:
+        return self._weights
+
+    @property
+    def classes(self) -> Classes:
+        return self._classes
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __repr__(self) -> str:
+        parts = [repr(self.name)] if self.name else []
+        parts.append(f"{len(self)} rows")
+        parts += [] if self.x is None else [f"{self.x.shape[1]} columns"]
+        parts += [] if self.y is None else [f"{len(self.classes)} classes"]
+        return f"Dataset({', '.join(parts)})"
+
+    def remember(self, compute: Callable[["Dataset"], Value]) -> Value:
+        """Return `compute(self)`, which is computed once for as long as the features stand."""
+        memory = self._memory
+        if compute not in memory:
+            memory[compute] = compute(self)
+        return memory[compute]
+
+    def recheck(self, fallback_name: str) -> None:
+        """Forget what was remembered if the features have been changed in place."""
+        if self.x is not None and (checksum := zlib.crc32(self.x.data)) != self._checksum:
+            with _naming(self.name or fallback_name):
+                checked_features(self.x)
+            self._memory, self._checksum = {}, checksum
+
+
+@contextmanager
+def _naming(name: str | None) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        subject = "Dataset" if name is None else f"Dataset {name!r}"
+        raise ValueError(f"{subject}: {error}") from error.__cause__

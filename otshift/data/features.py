@@ -1,0 +1,76 @@
+"""Users' features and weights as checked numpy arrays."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from otshift.arrays import Floats
+
+MAGNITUDE = 1e70  # Beyond this, or wholly below its inverse, powers of distances leave float64.
+
+
+def as_numpy(values: Any) -> np.ndarray:
+    """Return an array, which shares memory where it can. Masked entries become missing values."""
+    torch = sys.modules.get("torch")  # There are no tensors unless the user has imported it.
+    if torch is not None and isinstance(values, torch.Tensor):
+        values = values.float() if values.dtype == torch.bfloat16 else values
+        return np.asarray(values.numpy(force=True))
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        return np.where(values.mask, np.array(None), values.data)
+    return np.asarray(values)
+
+
+def as_floats(values: Any, what: str) -> Floats:
+    """Return real numbers in the smaller of float32 and float64 that holds them exactly."""
+    try:
+        array = as_numpy(values)
+        if array.ndim == 0 or array.dtype.kind not in "biufO":
+            got = type(values).__name__ if array.ndim == 0 else f"values of type {array.dtype}"
+            raise TypeError(f"got {got}")
+        dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
+        return np.ascontiguousarray(array, dtype)
+    except (TypeError, ValueError) as error:
+        problem = f"{what} must be a dense array of real numbers, with rows of one shape ({error})."
+        raise ValueError(problem) from error
+
+
+def checked_features(x: Floats) -> Floats:
+    """Return the rows flattened and read-only, if they are finite and of a workable size."""
+    if not len(x):
+        raise ValueError("it has no rows.")
+    if not x.size:
+        raise ValueError("the features have no columns.")
+    x = x.reshape(len(x), -1)
+    largest = float(np.maximum(x.max(), -x.min()))
+    if not largest <= MAGNITUDE:
+        row, column = divmod(int(np.argmin(np.abs(x) <= np.float64(MAGNITUDE))), x.shape[1])
+        raise ValueError(
+            f"row {row} has {x[row, column]} in column {column}. "
+            f"Features must be finite, not NaN, and within ±{MAGNITUDE:g}."
+        )
+    if 0 < largest < 1 / MAGNITUDE:
+        raise ValueError(f"no feature exceeds {largest:g}, too small for float64. Rescale them.")
+    x.flags.writeable = False
+    return x
+
+
+def normalised_weights(weights: Any, count: int) -> Floats:
+    """Return float64 weights that sum to 1, and are uniform if none are given."""
+    if weights is None:
+        return np.full(count, 1 / count)
+    values = as_floats(weights, "weights").astype(np.float64)
+    if values.shape not in [(count,), (count, 1)]:
+        raise ValueError(f"there are {count} rows, but the weights have shape {values.shape}.")
+    values = values.ravel()
+    valid = np.isfinite(values) & (values >= 0)
+    if not valid.all():
+        row = valid.argmin()
+        raise ValueError(
+            f"row {row} has weight {values[row]}. Weights must be finite, not negative."
+        )
+    if not values.any():
+        raise ValueError("every weight is 0, which leaves no rows.")
+    values /= values.max()
+    return values / math.fsum(values.tolist())  # The same for every order of the rows.

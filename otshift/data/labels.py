@@ -1,0 +1,148 @@
+"""Users' labels as class numbers, or as probability rows, with the classes' own names."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from otshift.arrays import Floats, Integers
+from otshift.data.features import as_floats, as_numpy
+
+Classes = tuple[Hashable, ...]
+
+SUM_TOLERANCE = 5e-3  # Admits probabilities that were stored in half precision.
+
+
+def read_labels(y: Any, classes: Iterable[Hashable] | None) -> tuple[np.ndarray, Classes]:
+    """Return each row's class number, or its row of probabilities, and the classes' names."""
+    names = None if classes is None else tuple(map(_plain, classes))
+    if names is not None and len(set(names)) < len(names):
+        raise ValueError(f"classes= names a class twice: {describe(names)}.")
+    labels = _as_array(y)
+    if labels.ndim == 0:
+        raise ValueError(f"the labels must be a sequence with one for each row, not {y!r}.")
+    if not len(labels):
+        raise ValueError("it has no rows.")
+    if labels.size == len(labels):
+        codes, found = _encoded(labels.ravel())
+        if names is not None:
+            return _positions(found, names, codes)[codes], names
+        _insist_on_classes(found, len(codes))
+        return codes, found
+    if labels.ndim != 2:
+        raise ValueError(f"the labels have shape {labels.shape}, not (rows,) or (rows, classes).")
+    if names is None:
+        names = tuple(map(_plain, getattr(y, "columns", range(labels.shape[1]))))
+    if len(set(names)) != labels.shape[1]:
+        raise ValueError(f"{len(set(names))} classes name {labels.shape[1]} probability columns.")
+    return _probabilities(labels), names
+
+
+def describe(classes: Iterable[Hashable]) -> str:
+    """List the first few classes, for a message."""
+    names = [repr(name) for name in classes]
+    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+
+
+def in_order(classes: Iterable[Hashable]) -> Classes:
+    """Sort classes, by type and text if they cannot be compared."""
+    names: list[Any] = sorted(classes, key=lambda name: (type(name).__name__, repr(name)))
+    try:
+        return tuple(sorted(names))
+    except TypeError:
+        return tuple(names)
+
+
+def _as_array(y: Any) -> np.ndarray:
+    if not isinstance(y, list | tuple) or (y and _is_row(y[0])):
+        try:
+            return as_numpy(y)
+        except ValueError as error:
+            raise ValueError(f"the label rows differ in length ({error}).") from error
+    return np.fromiter(y, object, len(y))  # Left to itself, numpy would turn 1 into "1".
+
+
+def _is_row(item: Any) -> bool:
+    """Tell a row of numbers from one label. A tuple is a label unless it holds floats."""
+    if isinstance(item, tuple):
+        return any(isinstance(part, float | np.floating) for part in item)
+    return isinstance(item, list) or getattr(item, "ndim", 0) > 0
+
+
+def _plain(label: Any) -> Hashable:
+    """Unwrap a numpy or torch scalar. Times stay as they are: they might turn into integers."""
+    unwrap = hasattr(label, "item") and not isinstance(label, np.datetime64 | np.timedelta64)
+    return label.item() if unwrap else label
+
+
+def _encoded(labels: np.ndarray) -> tuple[Integers, Classes]:
+    if labels.dtype.kind in "biufUS":
+        values, codes = np.unique(labels, return_inverse=True)
+        found = values.tolist()
+    else:
+        seen: dict[Hashable, int] = {}
+        try:
+            codes = np.array([seen.setdefault(_plain(label), len(seen)) for label in labels])
+        except TypeError as error:
+            raise ValueError(f"labels must be hashable ({error}).") from error
+        found = list(seen)
+    missing = np.array([_is_missing(label) for label in found])
+    if missing.any():
+        row = missing[codes].argmax()
+        raise ValueError(f"row {row} has a missing or infinite label ({found[codes[row]]}).")
+    if labels.dtype.kind in "biufUS":
+        return codes, tuple(found)
+    names = in_order(found)
+    return _positions(tuple(found), names, codes)[codes], names
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return bool(label is None or label != label or label in (np.inf, -np.inf))
+    except TypeError:  # pandas.NA has no truth value.
+        return True
+
+
+def _positions(found: Classes, names: Classes, codes: Integers) -> Integers:
+    """Find each label among the names. Failing that, integer labels are themselves positions."""
+    position = {name: k for k, name in enumerate(names)}
+    known = np.array([label in position for label in found])
+    if known.all():
+        return np.array([position[label] for label in found])
+    numbered = np.array([label in range(len(names)) for label in found])
+    if numbered.all():
+        return np.array(found, np.intp)
+    row = (known if known.any() else numbered)[codes].argmin()
+    raise ValueError(f"row {row} has the label {found[codes[row]]!r}, which is not in classes=.")
+
+
+def _insist_on_classes(found: Classes, rows: int) -> None:
+    """Refuse labels that look like measurements or identifiers."""
+    count = len(found)
+    floats = [label for label in found if isinstance(label, float)]
+    if any(not label.is_integer() for label in floats):
+        refused = count > min(20, rows / 2)
+    else:
+        refused = count > max(100, rows * (0.25 if floats else 0.9))
+    if refused:
+        raise ValueError(
+            f"labels must be classes, but {rows} rows have {count} different ones "
+            f"({describe(found)}), like a continuous target or an ID column. Bin them or, if they "
+            "really are classes, list them: Dataset(x, y, classes=...)."
+        )
+
+
+def _probabilities(labels: np.ndarray) -> Floats:
+    rows = as_floats(labels, "probabilities").astype(np.float64)
+    sums = rows.sum(axis=1)
+    valid = (np.abs(sums - 1) <= SUM_TOLERANCE) & (rows.min(axis=1) >= 0)
+    if not valid.all():
+        row = valid.argmin()
+        raise ValueError(
+            f"row {row} of the labels sums to {sums[row]:g} and its least entry is "
+            f"{rows[row].min():g}. Probabilities must sum to 1 and not be negative; "
+            "apply softmax to logits."
+        )
+    rounded = np.abs(sums - 1) > 1e-5
+    rows[rounded] /= sums[rounded, None]
+    return rows

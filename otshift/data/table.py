@@ -1,0 +1,61 @@
+"""A matrix whose rows and columns are classes."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from otshift.arrays import Floats
+from otshift.data.labels import Classes
+
+SHOWN = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassTable:
+    """A number for each pair of classes, under the labels' own names.
+
+    `table["cat", "dog"]` is one entry, and `numpy.asarray(table)` is the matrix.
+
+    Attributes
+    ----------
+    values : ndarray of shape (len(index), len(columns))
+    index, columns : tuple
+        The classes of the first dataset, and of the second.
+    """
+
+    values: Floats
+    index: Classes
+    columns: Classes
+
+    def __post_init__(self) -> None:
+        self.values.flags.writeable = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.index), len(self.columns)
+
+    @property
+    def T(self) -> "ClassTable":
+        """The table with the two datasets exchanged."""
+        return ClassTable(self.values.T, self.columns, self.index)
+
+    def __getitem__(self, pair: tuple[Hashable, Hashable]) -> float:
+        row, column = pair
+        if row not in self.index or column not in self.columns:
+            raise KeyError(pair)
+        return float(self.values[self.index.index(row), self.columns.index(column)])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        cells = [["", *map(str, self.columns[:SHOWN])]]
+        for name, row in zip(self.index[:SHOWN], self.values, strict=False):
+            cells.append([str(name), *(f"{value:.4g}" for value in row[:SHOWN])])
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = ["  ".join(map(str.rjust, line, widths)) for line in cells]
+        if max(self.shape) > SHOWN:
+            lines.append("[{} by {} classes]".format(*self.shape))
+        return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The optimal transport dataset distance: class statistics, class costs, the result."""

@@ -1,0 +1,81 @@
+"""The `metric` and `p` options, as a ground cost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from otshift.arrays import Floats
+from otshift.data.features import as_numpy
+from otshift.distance.sample import Sample
+from otshift.transport.ground import Euclidean, Ground, Pairwise
+
+METRICS = ("euclidean", "cosine")
+PROBES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """`metric(a[i], b[j]) ** p = factor * ground(x[i], y[j])`."""
+
+    ground: Ground
+    x: Floats
+    y: Floats
+    factor: float
+    scale: float  # The root-mean-square spread of the data, in the metric's units.
+
+
+def geometry(
+    metric: str | Callable[..., Any], p: float, a: Sample, b: Sample, names: tuple[str, str]
+) -> Geometry:
+    if metric == "euclidean":
+        return Geometry(Euclidean(p), a.x, b.x, 1.0, np.sqrt((a.variance + b.variance) / 2))
+    ground: Ground
+    if callable(metric):
+        ground, x, y, factor = Pairwise(_as_matrix_function(metric, a.x, b.x), p), a.x, b.x, 1.0
+    else:  # Between unit vectors, the cosine distance is half the squared Euclidean one.
+        ground, factor = Euclidean(2 * p), 0.5**p
+        x, y = _directions(a, names[0]), _directions(b, names[1])
+    random = np.random.default_rng(0)
+    costs = [ground.arcs(z, z, *random.integers(len(z), size=(2, PROBES))) for z in (x, y)]
+    scale = np.sqrt(np.mean((factor * np.concatenate(costs)) ** (2 / p)) / 2)
+    return Geometry(ground, x, y, factor, scale)
+
+
+def _directions(sample: Sample, name: str) -> Floats:
+    largest = np.maximum(sample.x.max(axis=1), -sample.x.min(axis=1)).astype(np.float64)
+    if not largest.all():
+        row = sample.rows[largest.argmin()]
+        raise ValueError(f"Dataset {name!r}: row {row} is all zeros, so it has no cosine distance.")
+    directions = sample.x / largest[:, None]
+    directions /= np.sqrt(np.vecdot(directions, directions))[:, None]
+    return directions
+
+
+def _as_matrix_function(
+    metric: Callable[..., Any], x: Floats, y: Floats
+) -> Callable[[Floats, Floats], Floats]:
+    """Accept a function of two blocks of rows or, as SciPy does, of two single rows."""
+    try:
+        takes_blocks = np.shape(metric(_float64(x[[0, -1]]), _float64(y[[0, -1, 0]]))) == (2, 3)
+    except Exception:  # If it fails on single rows too, that error reaches the user.
+        takes_blocks = False
+    function = metric if takes_blocks else partial(cdist, metric=metric)
+
+    def distances(u: Floats, v: Floats) -> Floats:
+        matrix = _float64(as_numpy(function(_float64(u), _float64(v))))
+        if matrix.shape != (len(u), len(v)):
+            raise ValueError(f"metric returned shape {matrix.shape} for {len(u)} by {len(v)} rows.")
+        if not (matrix.min() >= 0 and matrix.max() < np.inf):
+            worst = matrix.min() if matrix.min() < 0 else matrix.max()
+            raise ValueError(f"metric returned {worst}. Distances must be finite, not negative.")
+        return matrix
+
+    return distances
+
+
+def _float64(values: np.ndarray) -> Floats:
+    return values.astype(np.float64)  # Always a copy, which the user's function may change.

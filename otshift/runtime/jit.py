@@ -1,0 +1,20 @@
+"""The one way in which kernels are compiled."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any], *, fastmath: set[str] | bool = False) -> Any:
+    """Compile on first use, release the GIL, and cache the machine code on disk."""
+    jit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
+    try:
+        return jit(cache=True)(function)
+    except RuntimeError:  # No cache folder is writable.
+        return jit()(function)
+
+
+# For loops that should use SIMD: sums may be reordered, and no value may be NaN.
+vector_kernel = partial(kernel, fastmath={"reassoc", "contract", "nnan", "nsz"})

@@ -1,0 +1,51 @@
+"""What `solve_label_shift` returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from otshift.arrays import Floats
+from otshift.data.labels import Classes
+from otshift.data.table import ClassTable
+
+
+@dataclass(frozen=True, eq=False)
+class LabelShiftResult:
+    """The label shift between two datasets, its proof, and where the labels' mass goes.
+
+    Attributes
+    ----------
+    shift : float
+        The same as `upper`.
+    lower, upper : float
+        Proved bounds on the true shift.
+    setting : {"closed", "partial", "open", "universal"}
+        Whether the label sets are equal, `b`'s is inside `a`'s, `a`'s is inside `b`'s, or neither.
+    classes : tuple
+        The union of both label sets.
+    marginal_bound : float
+        `sum |share in a - share in b| ** p` over the classes, a lower bound on the shift.
+    mismatch_bound : float
+        The transport cost over the common classes, plus the mean `|u| ** p` of each side over the
+        classes that it alone has. The cost is a sum over classes, so this bound is tight, and it
+        is reported as `lower`.
+    class_flow : ClassTable
+        The share of all label mass that goes from each class in `a` to each in `b`. Along each arc
+        of the plan, what both ends share stays, and the rest moves in proportion.
+    """
+
+    shift: float
+    lower: float
+    upper: float
+    setting: str
+    classes: Classes = field(repr=False)
+    marginal_bound: float = field(repr=False)
+    mismatch_bound: float = field(repr=False)
+    _flow: Callable[[], Floats] = field(repr=False)
+
+    @cached_property
+    def class_flow(self) -> ClassTable:
+        return ClassTable(self._flow(), self.classes, self.classes)
+
+    def __float__(self) -> float:
+        return self.shift

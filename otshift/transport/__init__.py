@@ -1,0 +1,1 @@
+"""Optimal transport with a proof. Knows weights and costs, not datasets."""

@@ -1,0 +1,68 @@
+"""The cost of a transport problem. Solvers ask it for tiles and arcs, and never for the matrix."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from otshift.arrays import Floats, Integers, blocks
+from otshift.runtime.threads import parallel_map
+from otshift.transport.ground import Ground, Precision
+
+
+@dataclass(frozen=True, eq=False)
+class Cost:
+    """`weight * ground(x[i], y[j]) + table[row_class[i], column_class[j]]`, never negative."""
+
+    ground: Ground
+    x: Floats
+    y: Floats
+    weight: float
+    table: Floats
+    row_class: Integers
+    column_class: Integers
+
+    @classmethod
+    def between(cls, ground: Ground, x: Floats, y: Floats, weight: float = 1) -> "Cost":
+        """Return the ground cost alone, with no class term."""
+        one_class = (np.zeros(len(points), np.intp) for points in (x, y))
+        return cls(ground, x, y, float(weight), np.zeros((1, 1)), *one_class)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.x), len(self.y)
+
+    def transposed(self) -> "Cost":
+        table = np.ascontiguousarray(self.table.T)
+        classes = self.column_class, self.row_class
+        return Cost(self.ground.swapped(), self.y, self.x, self.weight, table, *classes)
+
+    def take(self, rows: Integers, columns: Integers) -> "Cost":
+        return replace(
+            self,
+            x=self.x[rows],
+            y=self.y[columns],
+            row_class=self.row_class[rows],
+            column_class=self.column_class[columns],
+        )
+
+    def arcs(self, rows: Integers, columns: Integers) -> Floats:
+        """Return the cost of each pair `(rows[k], columns[k])` in float64."""
+
+        if not len(rows):
+            return np.zeros(0)
+
+        def ground(part: slice) -> Floats:
+            return self.ground.arcs(self.x, self.y, rows[part], columns[part])
+
+        width = self.x.shape[1] + 16
+        parts = parallel_map(ground, blocks(len(rows), 2**23 // width), 8 * len(rows) * width)
+        labels = self.table[self.row_class[rows], self.column_class[columns]]
+        return self.weight * np.concatenate(parts) + labels
+
+    def floor(self) -> Floats:
+        """Return the whole matrix in float64, rounded down. For small problems only."""
+        tiles = self.ground.tiles(self.x, self.y, Precision.DOUBLE)
+        matrix = tiles.between(tiles.left, tiles.right)
+        matrix *= self.weight
+        matrix += self.table[:, self.column_class][self.row_class]
+        return matrix

@@ -1,0 +1,60 @@
+"""Which tiles a large solve reads: the cheapest kind that is still accurate enough."""
+
+import numpy as np
+
+from otshift.arrays import Floats, Integers, blocks
+from otshift.runtime.threads import parallel_map
+from otshift.transport.cost import Cost
+from otshift.transport.ground import Precision, Tiles
+
+KEPT_ENTRIES = 2**24  # A costly matrix of up to this size is computed once and kept.
+LOOKUP_WORK = 64  # Reading a kept entry takes about as long as this many operations.
+SINGLE_RANGE = 1e8  # Within this, fourth powers times the weight still fit in float32.
+
+
+class Tiling:
+    """Starts from a sketch or from float32, and steps up on request."""
+
+    def __init__(self, cost: Cost) -> None:
+        self.cost = cost
+        self.is_small = cost.shape[0] * cost.shape[1] <= KEPT_ENTRIES
+        in_range = _fits_single_precision(cost)
+        self.precision = Precision.SINGLE if in_range else Precision.DOUBLE
+        sketch = cost.ground.sketch(cost.x, cost.y) if in_range and not self.is_small else None
+        self.tiles = sketch or self._proved_tiles()
+
+    def sharpen(self) -> bool:
+        """Step up to more accurate tiles, and return whether there were any."""
+        if self.tiles.proved:
+            if self.precision is Precision.DIRECT:
+                return False
+            self.precision = Precision(self.precision + 1)
+        del self.tiles  # Free them first.
+        self.tiles = self._proved_tiles()
+        return True
+
+    def _proved_tiles(self) -> Tiles:
+        cost = self.cost
+        tiles = cost.ground.tiles(cost.x, cost.y, self.precision)
+        return _kept(tiles) if self.is_small and tiles.work > LOOKUP_WORK else tiles
+
+
+def _fits_single_precision(cost: Cost) -> bool:
+    largest = max(max(points.max(initial=0), -points.min(initial=0)) for points in (cost.x, cost.y))
+    ordinary_weight = cost.weight == 0 or 1e-4 < cost.weight < 1e3
+    return bool(ordinary_weight and largest < SINGLE_RANGE and cost.table.max() < SINGLE_RANGE**4)
+
+
+def _kept(tiles: Tiles) -> Tiles:
+    rows, columns = len(tiles.left), len(tiles.right)
+    matrix = np.empty((rows, columns), tiles.dtype)
+
+    def fill(block: slice) -> None:
+        matrix[block] = tiles.between(tiles.left[block], tiles.right)
+
+    def look_up(rows: Integers, columns: Integers) -> Floats:
+        return matrix[rows].take(columns, axis=1)
+
+    height = min(512, max(2**31 // (columns * tiles.work), 1))
+    parallel_map(fill, blocks(rows, height), matrix.size * tiles.work, "distances")
+    return Tiles(np.arange(rows), np.arange(columns), look_up, tiles.dtype, LOOKUP_WORK)
