@@ -1,4 +1,4 @@
-"""Array types and the unit of rounding, shared by every layer."""
+"""Array types, the unit of rounding and small helpers, shared by every layer."""
 
 from typing import Any
 
@@ -21,3 +21,9 @@ def blocks(length: int, size: int) -> list[slice]:
 def row_blocks(count: int, width: int) -> list[slice]:
     """Cut `count` rows of `width` columns into blocks that stay in cache."""
     return blocks(count, 2**17 // max(width, 1))
+
+
+def variance(points: Floats, weights: Floats) -> float:
+    """Return the weighted mean squared distance of points from their mean."""
+    deviations = points - weights @ points
+    return float(weights @ np.vecdot(deviations, deviations))

@@ -8,15 +8,16 @@ from itertools import product
 
 import numpy as np
 
-from otshift.arrays import EPSILON, Floats
-from otshift.distance.factors import Stack, accurate_factor
-from otshift.distance.sample import Sample
+from otshift.arrays import EPSILON, Floats, Integers
+from otshift.distance.factors import STACK_ROWS, Stack, accurate_factor
+from otshift.distance.sample import BLOCK_ROWS, Sample
+from otshift.runtime.lapack import congruence, eigenvalues
 from otshift.runtime.threads import parallel_map
 
 
 def bures_table(a: Sample, b: Sample, left: list[Stack], right: list[Stack]) -> Floats:
     """Return the lower bound, the estimate and the upper bound for every pair: (3, k, k')."""
-    fidelity = np.zeros((3, len(a.classes), len(b.classes)))
+    fidelity = np.zeros((2, len(a.classes), len(b.classes)))
 
     def fill(pair: tuple[Stack, Stack]) -> None:
         fidelity[:, pair[0].classes[:, None], pair[1].classes] = _fidelities(*pair)
@@ -25,39 +26,68 @@ def bures_table(a: Sample, b: Sample, left: list[Stack], right: list[Stack]) -> 
     work = rows * other_rows * (2 * a.x.shape[1] + 100)
     parallel_map(fill, list(product(left, right)), work, "class costs")
     traces = a.traces[:, None] + b.traces
-    table = traces - 2 * np.outer(np.sqrt(a.traces), np.sqrt(b.traces)) * fidelity[::-1]
-    cancellation = (a.x.shape[1] + 8) * EPSILON * traces
-    table[0] -= cancellation
-    table[2] += cancellation
-    return np.maximum(table, 0)
+    cross, error = 2 * np.outer(np.sqrt(a.traces), np.sqrt(b.traces)) * fidelity
+    error += (a.x.shape[1] + BLOCK_ROWS) * EPSILON * traces
+    cost = traces - cross
+    return np.maximum([cost - error, cost, cost + error], 0)
 
 
 def _fidelities(left: Stack, right: Stack) -> Floats:
-    """Bound the sums of singular values from the eigenvalues of Gram matrices.
+    """Return the sums of singular values, and bounds on their errors: (2, k, k').
 
-    That is twice as fast as an SVD, but a singular value near 0 keeps only half of its digits.
+    Their squares are the eigenvalues of `F Σ' Fᵀ`. That is twice as fast as an SVD, but a singular
+    value near 0 keeps only half of its digits.
     """
+    if (len(right.columns), right.triangle is None) < (len(left.columns), left.triangle is None):
+        return _fidelities(right, left).swapaxes(1, 2)
     _, i, j = np.intersect1d(left.columns, right.columns, assume_unique=True, return_indices=True)
-    u, v = left.factors.take(i, axis=2), right.factors.take(j, axis=2)
-    (k, r, width), (other_k, other_r, _) = u.shape, v.shape
-    products = u.reshape(k * r, width) @ v.reshape(other_k * other_r, width).T
-    products = products.reshape(k, r, other_k, other_r).swapaxes(1, 2)
-    gram = products @ products.mT if r <= other_r else products.mT @ products
-    squares = np.linalg.eigvalsh(gram)[..., ::-1]
-
-    # By Weyl's inequality, each square is within `error`. The factors have norm 1.
-    norms = np.sqrt(np.maximum(squares.sum(axis=-1), 0))
+    height, other_height = left.factors.shape[1], right.factors.shape[1]
+    if left.triangle is not None and other_height > max(STACK_ROWS // 2, len(right.columns) / 2):
+        places = np.full(len(left.columns), -1)
+        places[i] = j
+        sandwich = congruence(left.triangle, right.covariance[places].take(places, axis=1))
+        squares = eigenvalues(sandwich, height)[None, None]
+        error = other_height * left.norms[:, None] + 2 * len(left.columns) * right.norms
+    else:
+        squares = _gram_eigenvalues(left.factors.take(i, axis=2), right.factors.take(j, axis=2))
+        total = np.maximum(squares.sum(axis=-1), 0)
+        error = 2 * len(i) * (np.sqrt(total) + len(i) * EPSILON) + max(height, other_height) * total
+    error = error + squares.shape[-1] * np.linalg.norm(squares, axis=-1)  # The eigensolver's.
     error = (
-        left.errors[:, None]
-        + right.errors
-        + (width + 2 * (r + other_r) * norms) * EPSILON * (norms + width * EPSILON)
+        error * EPSILON / 2
+        + left.errors[:, None] * right.norms
+        + left.norms[:, None] * right.errors
     )
-    ranks = np.minimum(np.minimum(left.ranks[:, None], right.ranks), width)
-    counted = np.arange(squares.shape[-1]) < ranks[..., None]
-    shifted = squares + np.multiply.outer([-1, 0, 1], error)[..., None]
-    sums = (np.sqrt(np.maximum(shifted, 0)) * counted).sum(axis=-1)
-    sums[2] += (ranks - counted.sum(axis=-1)) * np.sqrt(error)  # Those that Cholesky dropped.
-    return sums
+    ranks = np.minimum(np.minimum(left.ranks[:, None], right.ranks), len(i))
+    return _sum_of_roots(squares[..., ::-1], ranks, error)
+
+
+def _gram_eigenvalues(u: Floats, v: Floats) -> Floats:
+    """Return the squared singular values of `u[k] @ v[k'].T` for every pair, ascending."""
+    (count, height, width), (other_count, other_height, _) = u.shape, v.shape
+    products = u.reshape(count * height, width) @ v.reshape(other_count * other_height, width).T
+    products = products.reshape(count, height, other_count, other_height).swapaxes(1, 2)
+    grams = products @ products.mT if height <= other_height else products.mT @ products
+    if count == other_count == 1 and min(height, other_height) > 64:
+        return eigenvalues(grams[0, 0], grams.shape[-1])[None, None]
+    return np.linalg.eigvalsh(grams)
+
+
+def _sum_of_roots(squares: Floats, ranks: Integers, error: Floats) -> Floats:
+    """Add up the roots of descending `squares`, of which only the first `ranks` can be positive.
+
+    By the Hoffman-Wielandt inequality, their errors have a 2-norm of at most `error`. The first `t`
+    roots are then off by at most `error · |1 / roots|` in all, and the other `s` by `s^¾ √error`.
+    That holds for every `t`.
+    """
+    taken = np.arange(1, squares.shape[-1] + 1)
+    others = ranks[..., None] - taken
+    squares = np.maximum(squares, 0) * (others >= 0)
+    error = error[..., None]
+    first = error * np.sqrt(np.cumsum(1 / np.maximum(squares, 1e-200), axis=-1))
+    bounds = first + np.maximum(others, 0) ** 0.75 * np.sqrt(error)
+    bound = np.minimum(bounds.min(axis=-1), ranks**0.75 * np.sqrt(error[..., 0]))
+    return np.array([np.sqrt(squares).sum(axis=-1), bound])
 
 
 def accurate_bures(a: Sample, b: Sample, pairs: list[tuple[int, int]]) -> Floats:

@@ -1,6 +1,7 @@
 """Covariances as factors: `Σ = trace · FᵀF`, with no more rows in `F` than needed."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
@@ -10,66 +11,85 @@ from otshift.distance.sample import BLOCK_ROWS, Sample
 from otshift.runtime.threads import parallel_map
 
 STACK_ROWS = 512  # Small classes are stacked up to this many rows, to be handled together.
+NEARLY_FULL = 0.8  # From this many rows for each column, a square triangle is the quicker factor.
 
 
-class Stack(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Stack:
     """The factors of some classes, padded with zeros to one shape."""
 
     classes: Integers
     columns: Integers  # Those that vary in any of these classes.
     factors: Floats  # (classes, rows, columns)
     ranks: Integers  # No covariance has a higher rank than this.
-    errors: Floats  # Bounds on the spectral norm of `FᵀF - Σ / trace`.
+    errors: Floats  # Bounds on the Frobenius norm of `FᵀF - Σ / trace`.
+    triangle: Floats | None  # For a lone Cholesky factor: the same, padded to a square.
+
+    @cached_property
+    def norms(self) -> Floats:
+        """The Frobenius norm of each `FᵀF`."""
+        grams = self.factors @ self.factors.mT if self.triangle is None else self.covariance[None]
+        return np.sqrt(np.square(grams).sum(axis=(1, 2)))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """A lone class's `FᵀF`, with a last row and column of zeros for the constant columns."""
+        return np.pad(self.factors[0].T @ self.factors[0], (0, 1))
 
 
 def stacked_factors(sample: Sample) -> list[Stack]:
     """Factor every class that is not a single point."""
-    width = sample.x.shape[1]
     counts = np.bincount(sample.codes)
-    varying = sample.moments.variances > 0
-    heights = np.minimum(counts, varying.sum(axis=1))
-
-    def stack(group: list[int]) -> Stack:
-        classes = np.array(group)
-        columns = np.flatnonzero(varying[classes].any(axis=0))
-        factors = [_factor(sample, k, columns) for k in group]
-        padded = np.zeros((len(group), max(map(len, factors)), len(columns)))
-        for slot, factor in zip(padded, factors, strict=True):
-            slot[: len(factor)] = factor
-        ranks = np.minimum(counts[classes] - 1, heights[classes])
-        additions = np.minimum(counts[classes], BLOCK_ROWS) + counts[classes] / BLOCK_ROWS
-        errors = np.where(counts[classes] > len(columns), additions + 2 * len(columns), 0) * EPSILON
-        return Stack(classes, columns, padded, ranks, errors)
-
-    groups: list[list[int]] = []
-    for k in np.argsort(-heights, kind="stable")[: np.count_nonzero(heights)].tolist():
-        tallest = heights[groups[-1][0]] if groups else STACK_ROWS
-        if (
-            len(groups[-1]) + 1 if groups else 2
-        ) * tallest > STACK_ROWS or tallest > 1.25 * heights[k] + 8:
-            groups.append([])
-        groups[-1].append(k)
-    return parallel_map(stack, groups, float(counts @ heights) * width, "covariances")
+    heights = np.minimum(counts, np.count_nonzero(sample.moments.variances, axis=1))
+    work = float(counts @ heights) * sample.x.shape[1]
+    return parallel_map(lambda group: _stack(sample, group), _alike(heights), work, "covariances")
 
 
-def _factor(sample: Sample, k: int, columns: Integers) -> Floats:
-    """Return the centred rows or, if there are more of them than columns, a Cholesky factor."""
-    unit = np.sqrt(sample.traces[k])
-    blocks = (block.take(columns, axis=1) / unit for block in sample.deviations(k))
-    if len(sample.members[k][0]) <= len(columns):
-        return np.concatenate(list(blocks))
-    covariance = sum(block.T @ block for block in blocks)
-    triangle, pivots, rank, _ = dpstrf(covariance, tol=EPSILON)
-    return np.triu(triangle[:rank])[:, np.argsort(pivots)]
+def _alike(heights: Integers) -> list[Integers]:
+    """Group the classes of positive height so that little is padding."""
+    order = np.argsort(-heights, kind="stable")[: np.count_nonzero(heights)]
+    groups = []
+    while len(order):
+        tallest = heights[order[0]]
+        group = order[: max(STACK_ROWS // tallest, 1)]
+        groups.append(group[1.25 * heights[group] + 8 >= tallest])
+        order = order[len(groups[-1]) :]
+    return groups
+
+
+def _stack(sample: Sample, classes: Integers) -> Stack:
+    varying = sample.moments.variances[classes] > 0
+    columns = np.flatnonzero(varying.any(axis=0))
+    width = len(columns)
+    counts = np.array([len(sample.members[k][0]) for k in classes])
+    ranks = np.minimum(counts - 1, varying.sum(axis=1))
+    tall = counts > NEARLY_FULL * width
+    # Sums within and over blocks, the factorisation, and the pivots that it drops.
+    errors = tall * (np.minimum(counts, BLOCK_ROWS) + counts / BLOCK_ROWS + 3 * width) * EPSILON / 2
+
+    factors = np.zeros((len(classes), width if tall.any() else counts.max(), width))
+    for k, factor, is_tall in zip(classes, factors, tall, strict=True):
+        blocks = sample.deviations(k, columns, np.sqrt(sample.traces[k]))
+        if not is_tall:
+            np.concatenate(list(blocks), out=factor[: len(sample.members[k][0])])
+            continue
+        triangle, pivots, rank, _ = dpstrf(sum(block.T @ block for block in blocks), tol=EPSILON)
+        if width > STACK_ROWS // 2 and len(classes) == 1:
+            factor[:rank] = np.triu(triangle[:rank])
+            return Stack(classes, columns[pivots - 1], factors[:, :rank], ranks, errors, factor)
+        factor[:rank, pivots - 1] = np.triu(triangle[:rank])
+    return Stack(classes, columns, factors, ranks, errors, None)
 
 
 def accurate_factor(sample: Sample, k: int) -> Floats:
     """Return `F` with `FᵀF = Σ` by QR, which loses none of the digits that forming `Σ` does."""
-    width = sample.x.shape[1]
+    columns = np.flatnonzero(sample.moments.variances[k])
     pending: list[Floats] = []
-    for block in sample.deviations(k):
+    for block in sample.deviations(k, columns, 1):
         pending.append(block)
-        if sum(map(len, pending)) > max(4 * width, 4096):
+        if sum(map(len, pending)) > max(4 * len(columns), 4096):
             pending = [np.linalg.qr(np.concatenate(pending), mode="r")]
-    factor = np.concatenate(pending)
-    return factor if len(factor) <= width else np.linalg.qr(factor, mode="r")
+    rows = np.concatenate(pending)
+    factor = np.zeros((min(rows.shape), sample.x.shape[1]))
+    factor[:, columns] = rows if len(rows) <= len(columns) else np.linalg.qr(rows, mode="r")
+    return factor

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from otshift.arrays import Floats
 from otshift.data.features import as_numpy
-from otshift.distance.sample import Sample
+from otshift.distance.sample import Sample, pooled_spread
 from otshift.transport.ground import Euclidean, Ground, Pairwise
 
 METRICS = ("euclidean", "cosine")
@@ -32,7 +32,7 @@ def geometry(
     metric: str | Callable[..., Any], p: float, a: Sample, b: Sample, names: tuple[str, str]
 ) -> Geometry:
     if metric == "euclidean":
-        return Geometry(Euclidean(p), a.x, b.x, 1.0, np.sqrt((a.variance + b.variance) / 2))
+        return Geometry(Euclidean(p), a.x, b.x, 1.0, pooled_spread(a, b))
     ground: Ground
     if callable(metric):
         ground, x, y, factor = Pairwise(_as_matrix_function(metric, a.x, b.x), p), a.x, b.x, 1.0
@@ -40,8 +40,8 @@ def geometry(
         ground, factor = Euclidean(2 * p), 0.5**p
         x, y = _directions(a, names[0]), _directions(b, names[1])
     random = np.random.default_rng(0)
-    costs = [ground.arcs(z, z, *random.integers(len(z), size=(2, PROBES))) for z in (x, y)]
-    scale = np.sqrt(np.mean((factor * np.concatenate(costs)) ** (2 / p)) / 2)
+    costs = ground.arcs(x, y, *(random.integers(len(z), size=PROBES) for z in (x, y)))
+    scale = np.median(factor * costs) ** (1 / p) / 2  # An estimate, on the low side.
     return Geometry(ground, x, y, factor, scale)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otshift.arrays import Floats, Integers, blocks
+from otshift.arrays import Floats, Integers, blocks, variance
 from otshift.data.dataset import Dataset
 from otshift.data.labels import Classes
 from otshift.runtime.threads import checkpoint, parallel_map
@@ -76,18 +76,11 @@ class Sample:
     def traces(self) -> Floats:
         return self.moments.variances.sum(axis=1)
 
-    @cached_property
-    def variance(self) -> float:
-        """The mean squared distance of all rows from their mean."""
-        shares, means = np.bincount(self.codes, self.weights), self.means(self.moments.anchors[0])
-        return float(shares @ (self.traces + np.square(means - shares @ means).sum(axis=1)))
-
-    def deviations(self, k: int) -> Iterator[Floats]:
-        """Yield blocks of rows `D` whose `DᵀD` add up to the covariance of class `k`."""
+    def deviations(self, k: int, columns: Integers, unit: float) -> Iterator[Floats]:
+        """Yield blocks `D` whose `DᵀD` add up to the covariance of class `k`, over `unit²`."""
         anchor, offset, _ = (moment[k] for moment in self.moments)
         for weights, block in self._blocks(self.members[k], anchor, offset):
-            block *= np.sqrt(weights)[:, None]
-            yield block
+            yield block.take(columns, axis=1) * (np.sqrt(weights) / unit)[:, None]
 
     def _blocks(
         self, members: tuple[Integers, Floats], anchor: Floats, offset: Floats | float
@@ -98,3 +91,11 @@ class Sample:
             block = self.x[rows[part]] - anchor
             block -= offset
             yield weights[part], block
+
+
+def pooled_spread(a: Sample, b: Sample) -> float:
+    """Return the root-mean-square distance of both samples' rows from their common mean."""
+    origin = a.moments.anchors[0]
+    shares = np.concatenate([np.bincount(side.codes, side.weights) for side in (a, b)]) / 2
+    means = np.concatenate([a.means(origin), b.means(origin)])
+    return float(np.sqrt(shares @ np.concatenate([a.traces, b.traces]) + variance(means, shares)))

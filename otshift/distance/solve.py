@@ -98,11 +98,11 @@ def solve_otdd(
 
     with progress_bar(options.progress), single_threaded_blas():
         space = geometry(metric, p, left, right, names)
-        scale = space.scale * min(max(feature_weight, label_weight), 1) ** (1 / p)
+        scale = space.scale * max(feature_weight, label_weight) ** (1 / p)
         tolerance = Tolerance(float(tol), RESOLUTION * scale, p)
         table = None
         if label_weight:
-            for_classes = tolerance.before_weight(label_weight).part(CLASS_SHARE)
+            for_classes = tolerance.before_weight(4 * label_weight).part(CLASS_SHARE)
             if given is not None:
                 table = given
             elif method == "exact":
@@ -210,8 +210,9 @@ def _row_cost(
 
 def _share_used(table: ClassCosts, label_weight: float, tolerance: Tolerance) -> float:
     """Return the most of the tolerance that the class costs' error can take up, in any plan."""
-    allowed = tolerance.gap(label_weight * table.upper) + np.finfo(float).tiny
-    return min(float((label_weight * (table.upper - table.lower) / allowed).max()), 0.9)
+    allowed = tolerance.gap(label_weight * table.upper)
+    errors = label_weight * (table.upper - table.lower)
+    return float((errors / np.maximum(allowed, errors / 0.9 + 1e-300)).max())
 
 
 def _class_flow(solution: Solution, a: Sample, b: Sample) -> Floats:

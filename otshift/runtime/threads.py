@@ -23,31 +23,30 @@ _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default
 
 
 class _Blas:
-    """BLAS's thread count is per process, so overlapping calls share one hold on it."""
+    """BLAS's thread count is mostly per process, and only the thread that set it may restore it.
+
+    So one thread at a time holds it at 1. A call that overlaps with that thread's leaves it alone.
+    """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.threads = 1
-        self.limit = ExitStack()
+        self.lock = threading.RLock()
+        self.held = False
+        self.threads = 1  # As many as BLAS was allowed before, which is how users set a limit.
 
     @contextmanager
-    def single_threaded(self) -> Iterator[int]:
-        """Hold BLAS to one thread, and yield the number that it was allowed before."""
-        with self.lock:
-            if not self.holders:
+    def single_threaded(self) -> Iterator[bool]:
+        """Hold BLAS to one thread, and yield whether this thread is the one that holds it."""
+        with ExitStack() as undo:
+            mine = self.lock.acquire(blocking=False)
+            if mine:
+                undo.callback(self.lock.release)
+            if mine and not self.held:
                 libraries = _blas_libraries()
-                allowed = [library["num_threads"] for library in libraries.info()]
-                self.threads = min(allowed, default=os.cpu_count() or 1)
-                self.limit.enter_context(libraries.limit(limits=1))
-            self.holders += 1
-        try:
-            yield self.threads
-        finally:
-            with self.lock:
-                self.holders -= 1
-                if not self.holders:
-                    self.limit.close()
+                allowed = [library.num_threads for library in libraries.lib_controllers]
+                self.threads, self.held = min(allowed, default=os.cpu_count() or 1), True
+                undo.callback(setattr, self, "held", False)
+                undo.enter_context(libraries.limit(limits=1))
+            yield mine
 
 
 @cache
@@ -57,7 +56,8 @@ def _blas_libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-single_threaded_blas = _Blas().single_threaded
+_blas = _Blas()
+single_threaded_blas = _blas.single_threaded
 
 
 def checkpoint() -> None:
@@ -91,8 +91,14 @@ def parallel_map(
     if len(tasks) < 2 or work < THREADED_WORK or _cancelled.get() is not None:
         return collect(map(run, tasks))
     cancelled = threading.Event()
-    with single_threaded_blas() as threads:
-        pool = ThreadPoolExecutor(threads, "otshift", _cancelled.set, (cancelled,))
+
+    def start_worker(limit_blas: bool) -> None:
+        _cancelled.set(cancelled)
+        if limit_blas:  # Some builds of BLAS keep a count for each thread.
+            _blas_libraries().limit(limits=1)
+
+    with single_threaded_blas() as mine:
+        pool = ThreadPoolExecutor(_blas.threads, "otshift", start_worker, (mine,))
         try:
             return collect(pool.map(run, tasks))
         finally:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from otshift.arrays import EPSILON, Floats, row_blocks
+from otshift.arrays import EPSILON, Floats, row_blocks, variance
 from otshift.data.labels import Classes
 from otshift.options import SolverOptions
 from otshift.shift.cloud import Cloud
@@ -42,13 +42,13 @@ def between_clouds(a: Cloud, b: Cloud, classes: Classes, p: float, options: Solv
     """Solve for probabilities. A class that one side lacks costs the same in every plan."""
     u, v = a.over(classes), b.over(classes)
     common = u.any(axis=0) & v.any(axis=0)
-    unmatched = variance = 0.0
+    unmatched = 0.0
     for points, weights in ((u, a.weights), (v, b.weights)):
         unmatched += math.fsum(weights * (points[:, ~common] ** p).sum(axis=1))
-        variance += weights @ np.square(points - weights @ points).sum(axis=1) / 2
     cost = Cost.between(_ground(p), u.compress(common, axis=1), v.compress(common, axis=1), 1)
     cost = replace(cost, table=np.array([[unmatched]]))
-    tolerance = Tolerance(float(options.tol), RESOLUTION * math.sqrt(variance))
+    spread = math.sqrt(variance(np.concatenate([u, v]), np.concatenate([a.weights, b.weights]) / 2))
+    tolerance = Tolerance(float(options.tol), RESOLUTION * spread)
     solution = solve(cost, a.weights, b.weights, tolerance.part(0.99), options.max_iter)
     error = (len(classes) + 8) * EPSILON * unmatched
     lower, upper = tolerance.interval(solution.lower - error, solution.upper + error)

@@ -26,9 +26,9 @@ class Tolerance:
     share: float = 1  # The part of that width that this step of the work may use.
 
     def gap(self, upper: float | Floats) -> Any:
-        """Return how far below the cost `upper` a lower bound may be. Concave in `upper`."""
+        """Return how far below the cost `upper` a lower bound may be."""
         least = np.maximum(upper ** (1 / self.power) * (1 - self.relative) - self.absolute, 0)
-        return self.share * (upper - least**self.power)
+        return self.share * np.maximum(upper - least**self.power, self.absolute**self.power)
 
     def part(self, share: float) -> "Tolerance":
         return replace(self, share=self.share * share)

@@ -52,42 +52,42 @@ class _Solver:
         costs = candidates.arc_costs(plan.rows, plan.columns)
         upper = costs @ plan.weights
         gap = np.abs(costs - f[plan.rows] - g[plan.columns]) @ plan.weights
+        sketched_enough = stalled = False
 
         for rounds in range(MOST_ROUNDS + 1):
             allowed = self.tolerance.gap(upper)
             if upper <= allowed:  # No cost is negative, so zeros are feasible and close enough.
                 return plan, np.zeros_like(f), np.zeros_like(g)
-            last = rounds == MOST_ROUNDS or not self.pivots_left
-            if final and last and not tiling.tiles.proved:
-                tiling.sharpen()
+            last = stalled or rounds == MOST_ROUNDS or not self.pivots_left
+            if final and (last or sketched_enough) and not tiling.tiles.proved:
+                tiling.prove(rows.points[plan.rows], columns.points[plan.columns], allowed / 2)
+
             f, g = f + g @ b, g - g @ b  # Small potentials round least.
             jitter = allowed / 10 if rounds else gap / 4
-            prices = self.price(rows, columns, f, g, jitter, f"pass {rounds + 1}" * final)
-            bound = a @ prices.f + b @ g
-            if last or (tiling.tiles.proved and upper - bound <= allowed):
+            prices = self.price(rows, columns, f, g, jitter, f"pass {rounds + 1}" if final else "")
+            if last or (tiling.tiles.proved and upper - a @ prices.f - b @ g <= allowed):
                 break
 
-            candidates.add(*prices.arcs(plan))
+            new_arcs = candidates.add(*prices.arcs(plan))
             f, g = candidates.tightened(g)
             gap_before, gap = gap, max(upper - a @ f - b @ g, 0)
-            nearly = gap < NEARLY * allowed
-            if tiling.tiles.proved:
-                if a @ (f - prices.f) - jitter > max(
-                    gap / 8, allowed / 4
-                ):  # Rounding is in the way.
-                    if not tiling.sharpen() and gap <= allowed:
-                        self.pivots_left = 0
+            nearly, slow = gap < NEARLY * allowed, rounds > 0 and gap > gap_before / 2
+            sketched_enough = rounds > 0 and (nearly or slow)
+            rounding = a @ (f - prices.f) - jitter  # What the tiles miss of the accurate costs.
+            if tiling.tiles.proved and (
+                rounding > max(gap / 8, allowed / 4) or (slow and not new_arcs)
+            ):
+                stalled = not tiling.sharpen() and not new_arcs and gap >= gap_before
 
-            slack = max(0.3 * allowed, gap / 50 if not rounds else 0)
-            plan, f, g, pivots = candidates.solve(f, g, gap, slack, self.pivots_left)
+            slack = max(0.3 * allowed, 0 if rounds else gap / 50)
+            new_plan, f, g, pivots = candidates.solve(f, g, gap, slack, self.pivots_left)
             self.pivots_left -= pivots
-            upper = candidates.arc_costs(plan.rows, plan.columns) @ plan.weights
-            candidates.keep((KEPT_ARCS + rounds) * (len(a) + len(b)), f, g)
-            if not final and (nearly or (rounds > 2 and gap > gap_before / 2)):
+            new_upper = candidates.arc_costs(new_plan.rows, new_plan.columns) @ new_plan.weights
+            if new_upper <= upper:
+                plan, upper = new_plan, new_upper
+            if not final and (nearly or (slow and rounds > 2)):
                 return plan, f, g
-            if final and not tiling.tiles.proved and rounds and (nearly or gap > gap_before / 2):
-                if upper > self.tolerance.gap(upper):
-                    tiling.sharpen()
+            candidates.keep((KEPT_ARCS + rounds) * (len(a) + len(b)), f, g)
         return plan, prices.f, g
 
     def start(self, rows: Side, columns: Side) -> tuple[Plan, Floats, Floats]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otshift.arrays import Floats, Integers
+from otshift.arrays import EPSILON, Floats, Integers
 from otshift.runtime.jit import kernel
 from otshift.runtime.threads import checkpoint
 from otshift.transport.plan import Plan, north_west
@@ -66,6 +66,7 @@ class NetworkSimplex:
         limits += reach
         self.costs[root_arcs] = limits[np.minimum(self.tails[root_arcs], self.heads[root_arcs])]
         np.copyto(tree.cost, limits, where=tree.parent == self.root)
+        slack = max(slack, 16 * EPSILON * np.abs(limits).max())  # Less could be rounding.
         pivots = 0
         while pivots < most_pivots:
             checkpoint()

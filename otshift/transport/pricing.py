@@ -113,7 +113,7 @@ def _sweep(
     column_best: Integers,
 ) -> None:
     """Fold one tile into the least value of each row's lanes and of each column."""
-    count = tile.shape[1]
+    count, tiny = tile.shape[1], np.finfo(tile.dtype).tiny
     offsets = np.empty(count, tile.dtype)
     values = np.full(-(-count // LANES) * LANES, np.inf, tile.dtype)
     for k in range(len(rows)):
@@ -122,7 +122,7 @@ def _sweep(
             class_costs = table[row_class[i]]
             for j in range(count):
                 label, potential = class_costs[np.uint32(column_class[j])], g[j]
-                offsets[j] = label - potential - margin * (label + abs(potential))
+                offsets[j] = label - potential - margin * (label + abs(potential)) - tiny
         ground, jitter = tile[k], noise[noise_starts[i] :]
         for j in range(count):
             values[j] = weight * ground[j] + offsets[j] - jitter[j]

@@ -23,15 +23,27 @@ class Tiling:
         sketch = cost.ground.sketch(cost.x, cost.y) if in_range and not self.is_small else None
         self.tiles = sketch or self._proved_tiles()
 
+    def prove(self, rows: Integers, columns: Integers, allowed: float) -> None:
+        """Leave the sketch, for tiles that are within `allowed` of the cost on a plan's arcs."""
+        some = slice(None, None, len(rows) // 64 + 1)
+        sample = self.cost.take(rows[some], columns[some])
+        diagonal = np.arange(len(sample.x))
+        tiles = sample.ground.tiles(sample.x, sample.y, Precision.SINGLE)
+        costs = sample.ground.arcs(sample.x, sample.y, diagonal, diagonal)
+        missed = costs - tiles.between(tiles.left, tiles.right).diagonal()
+        self._use(Precision.SINGLE if sample.weight * missed.mean() < allowed else Precision.DOUBLE)
+
     def sharpen(self) -> bool:
-        """Step up to more accurate tiles, and return whether there were any."""
-        if self.tiles.proved:
-            if self.precision is Precision.DIRECT:
-                return False
-            self.precision = Precision(self.precision + 1)
-        del self.tiles  # Free them first.
-        self.tiles = self._proved_tiles()
+        """Step up to the next precision, and return whether there was one."""
+        if self.precision is Precision.DIRECT:
+            return False
+        self._use(Precision(self.precision + 1))
         return True
+
+    def _use(self, precision: Precision) -> None:
+        del self.tiles  # Free them first.
+        self.precision = precision
+        self.tiles = self._proved_tiles()
 
     def _proved_tiles(self) -> Tiles:
         cost = self.cost

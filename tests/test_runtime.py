@@ -1,0 +1,94 @@
+"""Imports, threads, Ctrl-C and the progress bar."""
+
+import _thread
+import io
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from problems import blobs
+from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import otshift
+from otshift.runtime import progress
+
+A, B = blobs(0, 2500, 40), blobs(1, 2000, 40)
+
+
+def global_state():
+    limits = {library["filepath"]: library["num_threads"] for library in threadpool_info()}
+    return limits, threading.active_count()
+
+
+def test_heavy_libraries_are_imported_when_first_needed():
+    script = """
+import sys, otshift
+assert "numpy" not in sys.modules
+otshift.label_shift([0, 1], [1, 1])
+assert not {"numba", "ot", "torch", "sklearn"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_every_public_name_exists():
+    assert all(getattr(otshift, name).__name__ == name for name in otshift.__all__)
+    assert not hasattr(otshift, "nothing")
+
+
+def test_threads_change_neither_the_number_nor_global_state():
+    value = otshift.otdd(A, B)
+    before = global_state()
+    with ThreadPoolExecutor(3) as pool:
+        values = list(pool.map(lambda _: otshift.otdd(A, B), range(6)))
+    assert values == pytest.approx([value] * 6, rel=1e-9)
+    with threadpool_limits(1):
+        assert otshift.otdd(A, B) == value
+    assert global_state() == before
+
+
+def test_ctrl_c_stops_the_work_and_leaves_no_thread():
+    calls, pressed, heard = [], threading.Lock(), threading.Event()
+
+    def metric(u, v):
+        calls.append(len(u))
+        if len(calls) > 200 and pressed.acquire(blocking=False):
+            _thread.interrupt_main()
+            heard.wait(0.5)
+        return cdist(u, v)
+
+    otshift.otdd(A, B, "exact", metric=lambda u, v: calls.append(1) or cdist(u, v))
+    whole, before = len(calls), global_state()
+    calls.clear()
+    with pytest.raises(KeyboardInterrupt):
+        otshift.otdd(A, B, "exact", metric=metric)
+    assert len(calls) < whole / 2
+    assert global_state() == before
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("stream", "notebook", "delay", "enabled", "shown"),
+    [
+        (Terminal, False, 0, True, True),
+        (io.StringIO, True, 0, True, True),
+        (io.StringIO, False, 0, True, False),
+        (Terminal, False, 600, True, False),
+        (Terminal, False, 0, False, False),
+    ],
+)
+def test_progress_is_only_for_long_work_that_someone_watches(
+    monkeypatch, stream, notebook, delay, enabled, shown
+):
+    monkeypatch.setattr(sys, "stderr", stream())
+    monkeypatch.setattr(progress, "DELAY_SECONDS", delay)
+    if notebook:
+        monkeypatch.setitem(sys.modules, "ipykernel", object())
+    otshift.otdd(A, B, progress=enabled)
+    assert bool(sys.stderr.getvalue()) == shown
