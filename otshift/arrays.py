@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
-Integers = NDArray[np.signedinteger[Any]]
+Integers = NDArray[np.integer[Any]]
 
 # Twice the relative error of one float64 operation, so that k * EPSILON covers k of them in a row.
 EPSILON = float(np.finfo(np.float64).eps)

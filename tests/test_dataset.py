@@ -108,7 +108,7 @@ def replaced(values, row, value):
         ((replaced(X, 8, -np.inf).astype(np.float32), Y), "'b': row 8 has -inf"),
         ((replaced(X, 8, 1e200), Y), r"'b': row 8 has 1e\+200"),
         ((X * 1e-200, Y), "too small"),
-        ((np.ma.masked_array(X, X == X[4, 1]), Y), "'b': row 4 has nan in column 1"),
+        ((np.ma.masked_array(X, X[4, 1] == X), Y), "'b': row 4 has nan in column 1"),
         ((X, replaced(Y, 9, np.nan)), "'b': row 9 has a missing"),
         ((X, replaced(Y, 9, None)), "'b': row 9 has a missing"),
         ((X, pd.array(replaced(Y.astype(str), 9, None), "string")), "'b': row 9 has a missing"),

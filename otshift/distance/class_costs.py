@@ -76,7 +76,7 @@ def by_transport(
         return solution.lower, solution.upper
 
     shape = len(a.classes), len(b.classes)
-    pairs = list(product(*map(range, shape)))
+    pairs = list(product(range(shape[0]), range(shape[1])))
     work = len(a.x) * len(b.x) * (2 * a.x.shape[1] + 100)
     lower, upper = np.array(parallel_map(bounds, pairs, work, "class costs")).T.reshape(2, *shape)
     return ClassCosts(lower, upper, upper)

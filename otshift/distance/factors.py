@@ -88,8 +88,14 @@ def accurate_factor(sample: Sample, k: int) -> Floats:
     for block in sample.deviations(k, columns, 1):
         pending.append(block)
         if sum(map(len, pending)) > max(4 * len(columns), 4096):
-            pending = [np.linalg.qr(np.concatenate(pending), mode="r")]
-    rows = np.concatenate(pending)
-    factor = np.zeros((min(rows.shape), sample.x.shape[1]))
-    factor[:, columns] = rows if len(rows) <= len(columns) else np.linalg.qr(rows, mode="r")
+            pending = [_shortened(pending)]
+    rows = _shortened(pending)
+    factor = np.zeros((len(rows), sample.x.shape[1]))
+    factor[:, columns] = rows
     return factor
+
+
+def _shortened(blocks: list[Floats]) -> Floats:
+    """Return no more rows than columns, with the same `FᵀF` as the blocks together."""
+    rows = np.concatenate(blocks)
+    return rows if len(rows) <= rows.shape[1] else np.asarray(np.linalg.qr(rows, mode="r"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Sample:
 
     @cached_property
     def moments(self) -> Moments:
-        def of_class(members: tuple[Integers, Floats]) -> tuple[Floats, Floats, Floats]:
+        def of_class(members: tuple[Integers, Floats]) -> tuple[Any, ...]:
             rows, weights = members
             anchor = self.x[rows[weights.argmax()]].astype(np.float64)
             offset = sum(w @ block for w, block in self._blocks(members, anchor, 0))

@@ -21,7 +21,7 @@ def progress_bar(enabled: bool) -> Iterator[None]:
 
     from tqdm import tqdm
 
-    class Bar(tqdm):  # type: ignore[type-arg]
+    class Bar(tqdm):  # type: ignore[misc]
         monitor_interval = 0  # tqdm's monitor thread would outlive the call.
 
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"

@@ -24,7 +24,7 @@ class Cloud:
         assert dataset.y is not None
         masses = dataset.weights / dataset.weights.max()
         if dataset.y.ndim == 1:
-            masses = np.bincount(dataset.y, masses)
+            masses = np.bincount(dataset.y, masses).astype(float)
             present = np.flatnonzero(masses)
             return cls(tuple(dataset.classes[k] for k in present), None, masses[present])
         points = dataset.y[masses > 0]

@@ -54,7 +54,7 @@ class Candidates:
         Returns a feasible plan, its potentials and the number of pivots made.
         """
         a, b = self.row_side.weights, self.column_side.weights
-        slack = max(slack, 4 * EPSILON * (a @ np.abs(f) + b @ np.abs(g)), 1e-300)
+        slack = max(slack, 4 * EPSILON * float(a @ np.abs(f) + b @ np.abs(g)), 1e-300)
         coldest = max(slack / 2, gap / 4 / 2**COOLINGS)
         temperature = max(gap / 4, coldest)
         while True:
@@ -68,16 +68,16 @@ class Candidates:
 
         supply, demand = self.row_side.masses, self.column_side.masses
         simplex = NetworkSimplex(self.rows, self.columns, self._reduced(f, g), supply, demand)
-        pivots = 0
         for doubling in range(WIDENINGS):
-            pivots += simplex.widen(temperature / 2 * 2.0**doubling, slack, most_pivots - pivots)
+            simplex.widen(temperature * 2.0**doubling)
+            simplex.improve(slack, most_pivots)
             f_change, g_change = simplex.potentials()
             new_f, new_g = f + f_change, g + g_change
             rows, columns, masses = leftover = simplex.leftover()
             waste = np.abs(self.arc_costs(rows, columns) - new_f[rows] - new_g[columns]) @ masses
-            if waste <= slack / 2 * UNIT or pivots == most_pivots:
+            if waste <= slack / 2 * UNIT or simplex.pivots == most_pivots:
                 break
-        return joined(simplex.placed(), leftover), new_f, new_g, pivots
+        return joined(simplex.placed(), leftover), new_f, new_g, simplex.pivots
 
     def _reduced(self, f: Floats, g: Floats) -> Floats:
         return self.costs - f[self.rows] - g[self.columns]

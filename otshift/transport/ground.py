@@ -107,17 +107,18 @@ def _lifted(points: Floats, centre: Floats, basis: Floats | None) -> Floats:
     """Return `[x, |x|², 1]` for centred rows, with the norm lowered by all later rounding.
 
     The product's terms add up to at most `2 (|x|² + |y|²)` in absolute value. Each is rounded, by
-    half an epsilon, at most `width + 2` times, and the norm's own terms `width` times before that.
-    The rest of the margin covers the centring, the power and underflow.
+    half an epsilon, at most `width + 2` times. The rest of the margin covers the centring, the
+    norms, the power and underflow.
     """
     count, width = points.shape
     limits = np.finfo(centre.dtype)
-    shrink = 1 - (1.5 * width + 16) * limits.eps
+    shrink = 1 - (width + 16) * (float(limits.eps) + EPSILON)
     lifted = np.empty((count, (width if basis is None else basis.shape[1]) + 2), centre.dtype)
     for block in row_blocks(count, width):
         centred = (points[block] - centre).astype(centre.dtype, copy=False)
+        norms = np.einsum("ij,ij->i", centred, centred, dtype=np.float64)
         lifted[block, :-2] = centred if basis is None else centred @ basis
-        lifted[block, -2] = shrink * np.vecdot(centred, centred) - width * limits.tiny
+        lifted[block, -2] = shrink * norms - width * float(limits.tiny)
     lifted[:, -1] = 1
     return lifted
 

@@ -5,6 +5,8 @@ streams every pair once, which bounds the optimum from below and names promising
 the problem on the arcs named so far, which bounds it from above.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from otshift.arrays import Floats, Integers
@@ -19,7 +21,7 @@ from otshift.transport.tiling import Tiling
 COARSEST = 128  # Rows at which a level starts from nothing.
 MOST_ROUNDS = 100
 NEARLY = 30  # From this many times the allowed gap, one more round usually closes it.
-KEPT_ARCS = 8  # For each row and column, after the first round.
+KEPT_ARCS = 7  # For each row and column, and one more with each round.
 
 
 def solve_multiscale(
@@ -28,85 +30,142 @@ def solve_multiscale(
     if len(supply) < len(demand):  # Rows are the longer side from here on.
         flipped = solve_multiscale(cost.transposed(), demand, supply, tolerance, most_pivots)
         return flipped.transposed()
-    solver = _Solver(cost, tolerance, most_pivots)
-    rows, columns = ordered_sides(cost, solver.tiling.tiles, supply, demand, solver.random)
-    plan, f, g = solver.level(rows, columns, final=True)
+    pivots = 2**62 if most_pivots is None else most_pivots
+    job = _Job(cost, tolerance, Tiling(cost), np.random.default_rng(0), pivots)
+    rows, columns = ordered_sides(cost, job.tiling.tiles, supply, demand, job.random)
+    level = _Level(job, rows, columns)
+    f, g = level.prove()
+
     lower = lower_bound(f, g, rows.weights, columns.weights)
-    plan = Plan(rows.points[plan.rows], columns.points[plan.columns], plan.masses)
+    plan = Plan(rows.points[level.plan.rows], columns.points[level.plan.columns], level.plan.masses)
     f, g = f[np.argsort(rows.points)], g[np.argsort(columns.points)]
     return Solution(plan, f, g, lower, upper_bound(cost, plan))
 
 
-class _Solver:
-    def __init__(self, cost: Cost, tolerance: Tolerance, most_pivots: int | None) -> None:
-        self.cost, self.tolerance = cost, tolerance
-        self.pivots_left = 2**62 if most_pivots is None else most_pivots
-        self.tiling = Tiling(cost)
-        self.random = np.random.default_rng(0)
+@dataclass
+class _Job:
+    """What the levels share."""
 
-    def level(self, rows: Side, columns: Side, final: bool) -> tuple[Plan, Floats, Floats]:
-        """Return a feasible plan and potentials. At the `final` level, those are feasible too."""
-        a, b = rows.weights, columns.weights
-        tiling, candidates = self.tiling, Candidates(self.cost, rows, columns)
-        plan, f, g = self.start(rows, columns)
-        costs = candidates.arc_costs(plan.rows, plan.columns)
-        upper = costs @ plan.weights
-        gap = np.abs(costs - f[plan.rows] - g[plan.columns]) @ plan.weights
-        sketched_enough = stalled = False
-
-        for rounds in range(MOST_ROUNDS + 1):
-            allowed = self.tolerance.gap(upper)
-            if upper <= allowed:  # No cost is negative, so zeros are feasible and close enough.
-                return plan, np.zeros_like(f), np.zeros_like(g)
-            last = stalled or rounds == MOST_ROUNDS or not self.pivots_left
-            if final and (last or sketched_enough) and not tiling.tiles.proved:
-                tiling.prove(rows.points[plan.rows], columns.points[plan.columns], allowed / 2)
-
-            f, g = f + g @ b, g - g @ b  # Small potentials round least.
-            jitter = allowed / 10 if rounds else gap / 4
-            prices = self.price(rows, columns, f, g, jitter, f"pass {rounds + 1}" if final else "")
-            if last or (tiling.tiles.proved and upper - a @ prices.f - b @ g <= allowed):
-                break
-
-            new_arcs = candidates.add(*prices.arcs(plan))
-            f, g = candidates.tightened(g)
-            gap_before, gap = gap, max(upper - a @ f - b @ g, 0)
-            nearly, slow = gap < NEARLY * allowed, rounds > 0 and gap > gap_before / 2
-            sketched_enough = rounds > 0 and (nearly or slow)
-            rounding = a @ (f - prices.f) - jitter  # What the tiles miss of the accurate costs.
-            if tiling.tiles.proved and (
-                rounding > max(gap / 8, allowed / 4) or (slow and not new_arcs)
-            ):
-                stalled = not tiling.sharpen() and not new_arcs and gap >= gap_before
-
-            slack = max(0.3 * allowed, 0 if rounds else gap / 50)
-            new_plan, f, g, pivots = candidates.solve(f, g, gap, slack, self.pivots_left)
-            self.pivots_left -= pivots
-            new_upper = candidates.arc_costs(new_plan.rows, new_plan.columns) @ new_plan.weights
-            if new_upper <= upper:
-                plan, upper = new_plan, new_upper
-            if not final and (nearly or (slow and rounds > 2)):
-                return plan, f, g
-            candidates.keep((KEPT_ARCS + rounds) * (len(a) + len(b)), f, g)
-        return plan, prices.f, g
-
-    def start(self, rows: Side, columns: Side) -> tuple[Plan, Floats, Floats]:
-        """Return a first plan and potentials, from the next coarser level if there is one."""
-        n, m = len(rows.points), len(columns.points)
-        f, g = np.zeros(n), np.zeros(m)
-        if n <= COARSEST:
-            return north_west(rows.masses, columns.masses), f, g
-        coarse_rows, row_groups = rows.coarsened(GROUP)
-        coarse_columns, column_groups = columns.coarsened(GROUP if 2 * m > n else 1)
-        plan, coarse_f, coarse_g = self.level(coarse_rows, coarse_columns, final=False)
-        return (
-            split(plan, row_groups, column_groups, rows.masses, columns.masses),
-            self.price(rows, coarse_columns, f, coarse_g).f,
-            self.price(coarse_rows, columns, coarse_f, g).g,
-        )
+    cost: Cost
+    tolerance: Tolerance
+    tiling: Tiling
+    random: np.random.Generator
+    pivots_left: int
 
     def price(
         self, rows: Side, columns: Side, f: Floats, g: Floats, jitter: float = 0, name: str = ""
     ) -> Prices:
         tiles, points = self.tiling.tiles, (rows.points, columns.points)
         return price(self.cost, tiles, *points, f, g, jitter, self.random, name)
+
+
+class _Level:
+    """One size of the problem, with the best plan so far and the latest potentials."""
+
+    def __init__(self, job: _Job, rows: Side, columns: Side) -> None:
+        self.job, self.rows, self.columns = job, rows, columns
+        self.candidates = Candidates(job.cost, rows, columns)
+        self.plan, self.f, self.g = plan, f, g = self._start()
+        costs = self.candidates.arc_costs(plan.rows, plan.columns)
+        self.upper = float(costs @ plan.weights)
+        # How far the potentials' value is below `upper`, as far as the known arcs show.
+        self.gap = float(np.abs(costs - f[plan.rows] - g[plan.columns]) @ plan.weights)
+        self.rounds = 0
+        self.slow = self.stalled = False
+
+    @property
+    def allowed(self) -> float:
+        return float(self.job.tolerance.gap(self.upper))
+
+    @property
+    def nearly(self) -> bool:
+        return self.gap < NEARLY * self.allowed
+
+    @property
+    def exhausted(self) -> bool:
+        return self.stalled or self.rounds == MOST_ROUNDS or not self.job.pivots_left
+
+    def approximate(self) -> None:
+        """Get close enough to start the next level from."""
+        while self.upper > self.allowed and not self.exhausted:
+            prices = self._scan()
+            if self._closes(prices):
+                return
+            self._take_arcs(prices)
+            self._solve()
+            if self.nearly or (self.slow and self.rounds > 3):
+                return
+
+    def prove(self) -> tuple[Floats, Floats]:
+        """Close the interval if that can be done, and return feasible potentials in any case."""
+        tiling, solved = self.job.tiling, True
+        while self.upper > self.allowed:
+            settled = self.rounds > 1 and (self.nearly or self.slow)
+            if not tiling.tiles.proved and (settled or self.exhausted):
+                arcs = self.rows.points[self.plan.rows], self.columns.points[self.plan.columns]
+                tiling.leave_sketch(*arcs, self.allowed / 3)
+            prices = self._scan(f"pass {self.rounds + 1}")
+            if self._closes(prices) or self.exhausted:
+                return prices.f, self.g
+            self._take_arcs(prices)
+            # With so small a gap, the potentials may already be good enough. Try them, once.
+            solved = not solved or self.gap >= self.allowed / 2
+            if solved:
+                self._solve()
+        return np.zeros_like(self.f), np.zeros_like(self.g)  # Feasible, as no cost is negative.
+
+    def _start(self) -> tuple[Plan, Floats, Floats]:
+        """Return a first plan and potentials, from the next coarser level if there is one."""
+        rows, columns = self.rows, self.columns
+        f, g = np.zeros(len(rows.points)), np.zeros(len(columns.points))
+        if len(f) <= COARSEST:
+            return north_west(rows.masses, columns.masses), f, g
+        coarse_rows, row_groups = rows.coarsened(GROUP)
+        coarse_columns, column_groups = columns.coarsened(GROUP if 2 * len(g) > len(f) else 1)
+        coarse = _Level(self.job, coarse_rows, coarse_columns)
+        coarse.approximate()
+        return (
+            split(coarse.plan, row_groups, column_groups, rows.masses, columns.masses),
+            self.job.price(rows, coarse_columns, f, coarse.g).f,
+            self.job.price(coarse_rows, columns, coarse.f, g).g,
+        )
+
+    @property
+    def _jitter(self) -> float:
+        """The first potentials are rough, so the first arcs are drawn from a wider choice."""
+        return self.allowed / 10 if self.rounds else self.gap / 4
+
+    def _scan(self, name: str = "") -> Prices:
+        middle = self.g @ self.columns.weights
+        self.f, self.g = self.f + middle, self.g - middle  # Small potentials round least.
+        return self.job.price(self.rows, self.columns, self.f, self.g, self._jitter, name)
+
+    def _shortfall(self, f: Floats, g: Floats) -> float:
+        return float(self.upper - f @ self.rows.weights - g @ self.columns.weights)
+
+    def _closes(self, prices: Prices) -> bool:
+        return self.job.tiling.tiles.proved and self._shortfall(prices.f, self.g) <= self.allowed
+
+    def _take_arcs(self, prices: Prices) -> None:
+        """Add a pass's arcs, and step up the precision if rounding is what holds the bound back."""
+        new_arcs = self.candidates.add(*prices.arcs(self.plan))
+        self.f, self.g = self.candidates.tightened(self.g)
+        rounding = (self.f - prices.f) @ self.rows.weights - self._jitter
+        before, self.gap = self.gap, max(self._shortfall(self.f, self.g), 0)
+        self.slow = self.rounds > 0 and self.gap > before / 2
+        self.rounds += 1
+        stuck, tiling = self.slow and not new_arcs, self.job.tiling
+        if tiling.tiles.proved and (stuck or rounding > max(self.gap / 8, self.allowed / 3)):
+            self.stalled = not tiling.sharpen() and stuck and self.gap >= before
+
+    def _solve(self) -> None:
+        """Solve on the candidate arcs, roughly in the first round, and drop the worst of them."""
+        candidates, job = self.candidates, self.job
+        slack = max(0.3 * self.allowed, self.gap / 50 if self.rounds == 1 else 0)
+        plan, f, g, pivots = candidates.solve(self.f, self.g, self.gap, slack, job.pivots_left)
+        job.pivots_left -= pivots
+        upper = float(candidates.arc_costs(plan.rows, plan.columns) @ plan.weights)
+        if upper <= self.upper:
+            self.plan, self.upper = plan, upper
+        self.f, self.g = f, g
+        candidates.keep((KEPT_ARCS + self.rounds) * (len(f) + len(g)), f, g)

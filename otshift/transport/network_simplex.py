@@ -15,7 +15,7 @@ from otshift.runtime.threads import checkpoint
 from otshift.transport.plan import Plan, north_west
 
 PRICING_BLOCK = 128
-PIVOTS_PER_CALL = 2**13  # Between chances for Ctrl-C.
+WORK_PER_CALL = 2**24  # Between chances for Ctrl-C.
 
 
 class Tree(NamedTuple):
@@ -56,26 +56,25 @@ class NetworkSimplex:
         self.tails, self.heads = (ends.astype(np.uint32)[order] for ends in (tails, heads))
         self.costs = np.concatenate([costs, np.zeros(root)])[order]
         self.root_arcs = np.flatnonzero(order >= len(rows))
-        self.centre = np.zeros(root + 1)
+        self.rounding = 0.0  # A gain below this may be an error in the potentials.
+        self.pivots = 0
 
-    def widen(self, reach: float, slack: float, most_pivots: int) -> int:
-        """Let potentials move by `reach` more, and pivot until no arc gains over `slack`."""
-        tree, n, root_arcs = self.tree, self.count, self.root_arcs
-        limits = tree.potential - tree.potential[-1]
-        limits[:n] *= -1
-        limits += reach
+    def widen(self, reach: float) -> None:
+        """Let each potential move by `reach` from where it is now."""
+        tree, root_arcs = self.tree, self.root_arcs
+        limits = np.concatenate([*self.potentials(), [0]]) + reach
         self.costs[root_arcs] = limits[np.minimum(self.tails[root_arcs], self.heads[root_arcs])]
         np.copyto(tree.cost, limits, where=tree.parent == self.root)
-        slack = max(slack, 16 * EPSILON * np.abs(limits).max())  # Less could be rounding.
-        pivots = 0
-        while pivots < most_pivots:
+        self.rounding = 16 * EPSILON * np.abs(limits).max()
+
+    def improve(self, slack: float, most_pivots: int) -> None:
+        """Pivot until no arc gains over `slack`, or `most_pivots` have been made in all."""
+        arcs, optimal = (self.tails, self.heads, self.costs), False
+        while self.pivots < most_pivots and not optimal:
             checkpoint()
-            most = min(PIVOTS_PER_CALL, most_pivots - pivots)
-            made = _pivot(tree, n, self.tails, self.heads, self.costs, slack, most, pivots)
-            pivots += made
-            if made < most:
-                break
-        return pivots
+            limits = max(slack, self.rounding), most_pivots - self.pivots
+            pivots, optimal = _pivot(self.tree, self.count, *arcs, *limits, self.pivots)
+            self.pivots += pivots
 
     def potentials(self) -> tuple[Floats, Floats]:
         return -self.tree.potential[: self.count], self.tree.potential[self.count : -1]
@@ -108,36 +107,42 @@ def _pivot(
     costs: Floats,
     slack: float,
     most: int,
-    seed: int,
-) -> int:
-    """Make up to `most` pivots, each on the best arc of a block, and return their number."""
-    parent, _, after, _, _, cost, potential = tree
+    start: int,
+) -> tuple[int, bool]:
+    """Pivot for a while. Return the number of pivots, and whether the tree is optimal.
+
+    Each pivot takes the best arc of a block, whose length follows the cost of recent pivots. Arcs
+    near the root are preferred, which keeps the tree shallow.
+    """
+    parent, depth, after, _, _, cost, potential = tree
     root = len(parent) - 1
     node = after[root]
     while node != root:
-        potential[node] = potential[parent[node]] + (
-            -cost[node] if node < row_count else cost[node]
-        )
+        rise = -cost[node] if node < row_count else cost[node]
+        potential[node] = potential[parent[node]] + rise
         node = after[node]
 
-    start = seed * PRICING_BLOCK % len(costs)
-    pivots = idle = 0
-    while pivots < most and idle < len(costs):
-        end = min(start + PRICING_BLOCK, len(costs))
-        gain, entering = -slack, -1
+    pivots = work = idle = recent = 0
+    start *= PRICING_BLOCK
+    while pivots < most and work < WORK_PER_CALL and idle < len(costs):
+        start %= len(costs)
+        end = min(start + PRICING_BLOCK + recent // 3, len(costs))
+        entering, gain, best = np.int64(-1), 0.0, 0.0
         for arc in range(np.uint64(start), np.uint64(end)):
             reduced = costs[arc] + potential[tails[arc]] - potential[heads[arc]]
-            if reduced < gain:
-                gain, entering = reduced, np.int64(arc)
-        idle += end - start
-        start = end % len(costs)
+            if reduced < -slack:
+                length = 8.0 + depth[tails[arc]] + depth[heads[arc]]
+                if reduced < best * length:
+                    entering, gain, best = np.int64(arc), reduced, reduced / length
+        idle, start = idle + end - start, end
         if entering >= 0:
             tail, head = tails[entering], heads[entering]
             flow, leaving, on_head_side = _push(tree, row_count, tail, head)
             top, under, shift = (head, tail, gain) if on_head_side else (tail, head, -gain)
-            _rehang(tree, top, under, leaving, flow, costs[entering], shift)
-            pivots, idle = pivots + 1, 0
-    return pivots
+            moved = _rehang(tree, top, under, leaving, flow, costs[entering], shift)
+            recent += (moved - recent) // 32
+            pivots, work, idle = pivots + 1, work + moved + PRICING_BLOCK, 0
+    return pivots, idle >= len(costs)
 
 
 @kernel
@@ -172,14 +177,14 @@ def _push(tree: Tree, row_count: int, tail: int, head: int) -> tuple[int, int, b
 @kernel
 def _rehang(
     tree: Tree, node: int, under: int, leaving: int, flow: int, cost: float, shift: float
-) -> None:
+) -> int:
     """Cut off the subtree of `leaving`, and hang it by `node` from `under`, on a new arc.
 
     Each node on the path up to `leaving` becomes the child of the one before, and takes along
-    what is left of its own subtree.
+    what is left of its own subtree. Returns the number of nodes that moved.
     """
     parent, depth, after, before, flows, costs, potential = tree
-    anchor = under
+    anchor, moved = under, 0
     while True:
         old_depth = depth[node]
         deeper = depth[under] + 1 - old_depth
@@ -187,6 +192,7 @@ def _rehang(
         while following == node or depth[following] > old_depth:
             last, following = following, after[following]
             depth[last] += deeper
+            moved += 1
             potential[last] += shift
         after[before[node]], before[following] = following, before[node]
         following = after[anchor]
@@ -196,5 +202,5 @@ def _rehang(
         flow, flows[node] = flows[node], flow
         cost, costs[node] = costs[node], cost
         if node == leaving:
-            return
+            return moved
         anchor, under, node = last, node, old_parent

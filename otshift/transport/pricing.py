@@ -15,6 +15,7 @@ ROW_ARCS = 8
 COLUMN_ARCS = 4
 LANES = 128
 TILE_COLUMNS = 16 * LANES
+TILE_ROWS = 1024
 MOST_STRIPES = 32
 
 
@@ -61,10 +62,10 @@ def price(
     noise = (jitter * random.random(2 * TILE_COLUMNS)).astype(dtype)
     noise_starts = random.integers(TILE_COLUMNS, size=len(rows))
     # Tall tiles make a wide product efficient; short ones stay in cache.
-    height = max(min(4 * tiles.left[0].size, 512), 2**17 // min(len(columns), TILE_COLUMNS))
-    stripes = int(np.clip(2 * -(-len(rows) // (2 * height)), COLUMN_ARCS, MOST_STRIPES))
-    stripes = min(stripes, len(rows))
+    height = max(min(4 * tiles.left[0].size, TILE_ROWS), 2**17 // min(len(columns), TILE_COLUMNS))
+    stripes = min(COLUMN_ARCS * -(-len(rows) // (COLUMN_ARCS * height)), MOST_STRIPES, len(rows))
 
+    lanes = LANES if len(columns) > 8 * LANES else LANES // 4
     by_class = np.argsort(row_class, kind="stable")
     new_f = np.empty(len(rows))
     best_columns = np.empty((len(rows), min(ROW_ARCS, len(columns))), np.intp)
@@ -76,7 +77,7 @@ def price(
         for block in blocks(len(members), height):
             part = members[block]
             left = tiles.left[rows[part]]
-            lane_least = np.full((len(part), LANES), np.inf, dtype)
+            lane_least = np.full((len(part), lanes), np.inf, dtype)
             lane_best = np.zeros(lane_least.shape, np.int32)
             for chunk in chunks:
                 checkpoint()
@@ -133,7 +134,7 @@ def _sweep(
             if reduced < column_least[j]:
                 column_least[j], column_best[j] = reduced, i
         least, best = lane_least[k], lane_best[k]
-        for start in range(0, count, LANES):
+        for start in range(0, count, len(least)):
             lanes, column = values[start:], np.int32(first_column + start)
             for lane in range(len(least)):
                 if lanes[lane] < least[lane]:

@@ -1,4 +1,4 @@
-"""Sinkhorn steps on a sparse set of arcs: a warm start that saves the simplex most of its pivots."""
+"""Sinkhorn steps on a sparse set of arcs: a warm start that saves most simplex pivots."""
 
 import numpy as np
 

@@ -23,8 +23,8 @@ class Tiling:
         sketch = cost.ground.sketch(cost.x, cost.y) if in_range and not self.is_small else None
         self.tiles = sketch or self._proved_tiles()
 
-    def prove(self, rows: Integers, columns: Integers, allowed: float) -> None:
-        """Leave the sketch, for tiles that are within `allowed` of the cost on a plan's arcs."""
+    def leave_sketch(self, rows: Integers, columns: Integers, allowed: float) -> None:
+        """Change to proved tiles that are within `allowed` of the cost on a plan's arcs."""
         some = slice(None, None, len(rows) // 64 + 1)
         sample = self.cost.take(rows[some], columns[some])
         diagonal = np.arange(len(sample.x))
