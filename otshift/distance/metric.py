@@ -41,7 +41,7 @@ def geometry(
         x, y = _directions(a, names[0]), _directions(b, names[1])
     random = np.random.default_rng(0)
     costs = ground.arcs(x, y, *(random.integers(len(z), size=PROBES) for z in (x, y)))
-    scale = np.median(factor * costs) ** (1 / p) / 2  # An estimate, on the low side.
+    scale = np.mean((factor * costs) ** (1 / p)) / 2  # An estimate, on the low side.
     return Geometry(ground, x, y, factor, scale)
 
 

@@ -69,7 +69,7 @@ def solve_otdd(
         Class costs to use in place of the method's, such as those of an earlier result.
     tol : float
         The solve ends when `upper - lower <= tol * upper + 1e-6 * scale`, where `scale` is the
-        root-mean-square spread of the data.
+        root-mean-square spread of both datasets together.
     solver : {"auto", "lp"}
         Both solve the linear programme.
     max_iter : int, optional

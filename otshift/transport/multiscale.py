@@ -20,6 +20,7 @@ from otshift.transport.tiling import Tiling
 
 COARSEST = 128  # Rows at which a level starts from nothing.
 MOST_ROUNDS = 100
+WARMING = "warm start"
 NEARLY = 30  # From this many times the allowed gap, one more round usually closes it.
 KEPT_ARCS = 7  # For each row and column, and one more with each round.
 
@@ -53,7 +54,7 @@ class _Job:
     pivots_left: int
 
     def price(
-        self, rows: Side, columns: Side, f: Floats, g: Floats, jitter: float = 0, name: str = ""
+        self, rows: Side, columns: Side, f: Floats, g: Floats, jitter: float, name: str
     ) -> Prices:
         tiles, points = self.tiling.tiles, (rows.points, columns.points)
         return price(self.cost, tiles, *points, f, g, jitter, self.random, name)
@@ -88,7 +89,7 @@ class _Level:
     def approximate(self) -> None:
         """Get close enough to start the next level from."""
         while self.upper > self.allowed and not self.exhausted:
-            prices = self._scan()
+            prices = self._scan(WARMING)
             if self._closes(prices):
                 return
             self._take_arcs(prices)
@@ -126,8 +127,8 @@ class _Level:
         coarse.approximate()
         return (
             split(coarse.plan, row_groups, column_groups, rows.masses, columns.masses),
-            self.job.price(rows, coarse_columns, f, coarse.g).f,
-            self.job.price(coarse_rows, columns, coarse.f, g).g,
+            self.job.price(rows, coarse_columns, f, coarse.g, 0, WARMING).f,
+            self.job.price(coarse_rows, columns, coarse.f, g, 0, WARMING).g,
         )
 
     @property
@@ -135,7 +136,7 @@ class _Level:
         """The first potentials are rough, so the first arcs are drawn from a wider choice."""
         return self.allowed / 10 if self.rounds else self.gap / 4
 
-    def _scan(self, name: str = "") -> Prices:
+    def _scan(self, name: str) -> Prices:
         middle = self.g @ self.columns.weights
         self.f, self.g = self.f + middle, self.g - middle  # Small potentials round least.
         return self.job.price(self.rows, self.columns, self.f, self.g, self._jitter, name)

@@ -43,7 +43,7 @@ def price(
     g: Floats,
     jitter: float,
     random: np.random.Generator,
-    name: str = "",
+    name: str,
 ) -> Prices:
     """Stream the reduced costs between `rows` and `columns`, and keep the least.
 

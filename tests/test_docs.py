@@ -1,0 +1,29 @@
+"""The code in the README, the docs and the examples runs."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    if "```python" in page.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_pages(page, capsys):
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
+    assert capsys.readouterr().out
+
+
+def test_the_example_prints_what_the_readme_shows(capsys):
+    runpy.run_path(str(ROOT / "examples" / "digits.py"))
+    printed, readme = capsys.readouterr().out, (ROOT / "README.md").read_text("utf-8")
+    for line in printed.splitlines()[1:]:
+        name, distance = re.match(r"(.{16}) +(\S+)", line).groups()
+        shown = re.search(rf"^{name} +(\S+)", readme, re.MULTILINE).group(1)
+        assert float(distance) == pytest.approx(float(shown), rel=2e-3)
