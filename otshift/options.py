@@ -1,13 +1,13 @@
 """What the public functions share: the solver's options, and the plain twin of a `solve_*`."""
 
 import inspect
-import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
+Choice = TypeVar("Choice")
 
 SOLVERS = ("auto", "lp")
 
@@ -21,24 +21,31 @@ class SolverOptions:
     max_iter: int | None = None
     progress: bool = True
 
-    def __post_init__(self) -> None:
-        check_number("tol", self.tol, least=0, below=1)
-        check_choice("solver", self.solver, SOLVERS)
-        check_choice("progress", self.progress, (True, False))
-        limit = self.max_iter
-        if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
-            raise ValueError(f"max_iter must be None or a whole number from 0, not {limit!r}.")
+    @classmethod
+    def checked(cls, tol: Any, solver: Any, max_iter: Any, progress: Any) -> "SolverOptions":
+        if max_iter is not None and not (isinstance(max_iter, Integral) and int(max_iter) >= 0):
+            raise ValueError(f"max_iter must be None or a whole number from 0, not {max_iter!r}.")
+        return cls(
+            number("tol", tol, least=0, below=1),
+            choice("solver", solver, SOLVERS),
+            None if max_iter is None else min(int(max_iter), 2**62),
+            bool(progress),
+        )
 
 
-def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+def choice(name: str, value: object, choices: Sequence[Choice]) -> Choice:
+    """Return the choice that equals `value`, which makes a numpy scalar a plain one."""
     if not isinstance(value, str | Real) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return choices[choices.index(value)]
 
 
-def check_number(name: str, value: Any, least: float, below: float = math.inf) -> None:
+def number(name: str, value: object, least: float, below: float = 1e30) -> float:
     if not (isinstance(value, Real) and least <= float(value) < below):
-        limit = "finite" if below == math.inf else f"below {below:g}"
-        raise ValueError(f"{name} must be a number, at least {least:g} and {limit}, not {value!r}.")
+        raise ValueError(
+            f"{name} must be a number, at least {least:g} and below {below:g}, not {value!r}."
+        )
+    return float(value)
 
 
 def value_only(solve: Callable[Arguments, Any], summary: str) -> Callable[Arguments, float]:

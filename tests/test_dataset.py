@@ -1,5 +1,7 @@
 """The forms that data comes in, and the errors for data that is wrong."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,7 +22,7 @@ from otshift.distance import class_costs
         (X.tolist(), Y.tolist()),
         [X, Y],
         (torch.tensor(X, requires_grad=True), torch.tensor(Y)),
-        (list(torch.tensor(X)), list(torch.tensor(Y))),
+        (list(torch.tensor(X, requires_grad=True)), list(torch.tensor(Y))),
         (np.asfortranarray(X), Y),
         (X.astype(">f8"), Y.astype(np.uint8)),
         (X.reshape(60, 1, 2, 2), Y[:, None]),
@@ -113,6 +115,7 @@ def replaced(values, row, value):
         ((X, replaced(Y, 9, None)), "'b': row 9 has a missing"),
         ((X, pd.array(replaced(Y.astype(str), 9, None), "string")), "'b': row 9 has a missing"),
         ((X, [*"ab", float("nan"), *"a" * 57]), "'b': row 2 has a missing"),
+        ((pd.DataFrame(replaced(X, 6, None)).astype("Float64"), Y), "'b': row 6 has nan"),
         ((X[:0], Y[:0]), "'b': it has no rows"),
         (([], []), "'b': it has no rows"),
         ((X[:, :0], Y), "no columns"),
@@ -146,6 +149,7 @@ def test_bad_data(b, message):
         ({"weights": np.zeros(60)}, "every weight is 0"),
         ({"weights": np.ones(3)}, "60 rows"),
         ({"classes": ["a", "b"]}, "row 2 has the label 2"),
+        ({"classes": [1, 2, 3]}, "row 0 has the label 0"),
         ({"classes": ["a", "b", "a"]}, "twice"),
     ],
 )
@@ -158,6 +162,19 @@ def test_images_with_their_axes_in_another_order():
     images = np.ones((60, 3, 4, 4))
     with pytest.raises(ValueError, match=r"\(3, 4, 4\).*\(4, 4, 3\)"):
         otdd((images, Y), (images.transpose(0, 2, 3, 1), Y))
+
+
+def test_frames_with_their_columns_in_another_order():
+    frame = pd.DataFrame(X, columns=list("wxyz"))
+    with pytest.raises(ValueError, match="column 'x' where 'b' has 'y'"):
+        otdd((frame, Y), (frame[list("wyxz")], Y))
+
+
+def test_a_copy_is_as_frozen_as_the_original():
+    dataset = Dataset(X, Y)
+    value, copy = otdd(dataset, B), deepcopy(dataset)
+    assert otdd(copy, B) == value
+    assert not any(array.flags.writeable for array in (copy.x, copy.y, copy.weights))
 
 
 def test_too_many_classes_are_refused():

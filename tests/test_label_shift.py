@@ -55,6 +55,18 @@ def test_every_form_of_labels():
     assert label_shift(("a", "b"), ("a", "a")) == 1
 
 
+def test_one_set_of_labels_in_two_encodings():
+    frame = pd.DataFrame(probabilities(0, 9, 3), columns=list("abc"))
+    assert label_shift(Dataset(None, frame, classes="cba"), frame) == 0
+    assert label_shift(np.float32([0.1, 0.2] * 5), [0.1, 0.2] * 5) == 0
+    assert label_shift([(1, 0), (0.5, 0.5)], [[1, 0], [0.5, 0.5]]) == 0
+    assert label_shift(Dataset(None, [0, 0, 1], classes={"y", "x"}), list("xxy")) == 0
+
+
+def test_it_never_exceeds_two():
+    assert label_shift(np.eye(2)[[0, 0]], np.eye(2)[[1, 1]]) == 2
+
+
 def test_a_class_of_weight_zero_is_absent():
     result = solve_label_shift([0, 1], Dataset(None, [0, 1, 2], weights=[0.3, 0.1, 0]))
     assert (result.setting, result.classes) == ("closed", (0, 1))

@@ -11,6 +11,7 @@ from oracle import METHODS
 from problems import assert_proves, blobs, spread
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
+from sklearn.metrics.pairwise import cosine_similarity, euclidean_distances
 
 from otshift import ConvergenceError, Dataset, otdd, solve_otdd
 
@@ -106,6 +107,33 @@ def test_rows_of_weight_zero_are_as_if_absent(method):
     np.testing.assert_allclose(result.plan.sum(axis=1), weights / weights.sum(), rtol=1e-6)
     assert np.isfinite(result.potentials[0]).all()
     assert len(result.potentials[0]) == 60
+
+
+@on_both_paths
+@pytest.mark.parametrize(("weight", "far"), [(1e-16, 1e8), (1e-12, 1e6)])
+def test_a_tiny_weight_on_a_far_row(weight, far):
+    a = Dataset([far, 0.0, 1.0], weights=[weight, 1, 1])
+    value = np.sqrt((weight * (far - 1) ** 2 + weight / 2) / (2 + weight))
+    assert_proves(solve_otdd(a, np.array([0.0, 1.0]), label_weight=0), value)
+
+
+def test_a_weight_below_the_unit_of_mass_is_not_inflated(large_path):
+    a = Dataset([1e12, 0.0, 1.0], weights=[1e-30, 1, 1])
+    with pytest.raises(ConvergenceError) as caught:
+        otdd(a, np.array([0.0, 1.0]), label_weight=0)
+    assert caught.value.upper == pytest.approx(np.sqrt(1e-6 / 2))
+
+
+def test_options_may_be_numpy_scalars():
+    options = {"p": np.float32(2), "label_weight": np.uint8(64), "progress": np.False_}
+    assert otdd(A, B, **options) == otdd(A, B, label_weight=64)
+    assert otdd(A, B, max_iter=10**30) == pytest.approx(otdd(A, B), rel=1e-3)
+
+
+@pytest.mark.parametrize("metric", [euclidean_distances, lambda u, v: 1 - cosine_similarity(u, v)])
+def test_a_metric_with_rounding_of_its_own(metric):
+    result = solve_otdd(A, A, "exact", p=1, metric=metric)
+    assert 0 <= result.lower <= result.upper < 1e-6
 
 
 @on_both_paths
@@ -212,6 +240,8 @@ def test_the_result_is_frozen_and_can_be_pickled():
         ({"feature_weight": -1}, "feature_weight must be"),
         ({"label_weight": np.nan}, "label_weight must be"),
         ({"feature_weight": 0, "label_weight": 0}, "both 0"),
+        ({"label_weight": 1e308}, "label_weight must be"),
+        ({"method": "exact", "metric": lambda u, v: cdist(v, u)}, "returned shape"),
         ({"tol": -1}, "tol must be"),
         ({"tol": "tight"}, "tol must be"),
         ({"solver": "magic"}, "solver must be"),

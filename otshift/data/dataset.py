@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from otshift.arrays import Floats
-from otshift.data.features import as_floats, checked_features, normalised_weights
+from otshift.data.features import as_floats, checked_features, column_names, normalised_weights
 from otshift.data.labels import Classes, read_labels
 
 Value = TypeVar("Value")
@@ -30,8 +30,8 @@ class Dataset:
     weights : array, tensor or list of shape (rows,), optional
         Normalised to sum to 1. A row of weight 0 is as if absent.
     classes : iterable, optional
-        The names of the classes, in the order that results should have. They name the columns of
-        probability rows. Labels are among them, or else are positions in them.
+        The names of the classes, in the order that class tables should have. They name the
+        columns of probability rows. Labels are among them, or else are positions in them.
     name : str, optional
         What error messages call this dataset.
 
@@ -43,6 +43,10 @@ class Dataset:
     weights : ndarray of shape (rows,)
     classes : tuple
     name : str or None
+    row_shape : tuple
+        The shape of a row before it was flattened.
+    columns : tuple of str
+        The features' names, if they came in a data frame.
     """
 
     def __init__(
@@ -59,13 +63,13 @@ class Dataset:
         self._y: np.ndarray | None = None
         self._classes: Classes = ()
         self.row_shape: tuple[int, ...] = ()
+        self.columns = column_names(x)
         with _naming(name):
             if x is not None:
                 features = as_floats(x, "the features")
                 self._x, self.row_shape = checked_features(features), features.shape[1:]
             if y is not None:
                 self._y, self._classes = read_labels(y, classes)
-                self._y.flags.writeable = False
             elif classes is not None:
                 raise ValueError("classes= is given, but no labels.")
             counts = [len(part) for part in (self._x, self._y) if part is not None]
@@ -74,9 +78,22 @@ class Dataset:
             if counts[0] != counts[-1]:
                 raise ValueError(f"it has {counts[0]} rows of features but {counts[1]} labels.")
             self._weights = normalised_weights(weights, counts[0])
-            self._weights.flags.writeable = False
+        self._freeze()
+
+    def _freeze(self) -> None:
+        """Make the arrays read-only, since what is remembered depends on them."""
+        for array in (self._x, self._y, self._weights):
+            if array is not None:
+                array.flags.writeable = False
         self._memory: dict[Hashable, Any] = {}
         self._checksum: int | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_memory": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._freeze()
 
     @property
     def x(self) -> Floats | None:

@@ -14,7 +14,9 @@ MAGNITUDE = 1e70  # Beyond this, or wholly below its inverse, powers of distance
 def as_numpy(values: Any) -> np.ndarray:
     """Return an array, which shares memory where it can. Masked entries become missing values."""
     torch = sys.modules.get("torch")  # There are no tensors unless the user has imported it.
-    if torch is not None and isinstance(values, torch.Tensor):
+    if torch and isinstance(values, list) and values and isinstance(values[0], torch.Tensor):
+        return np.array([as_numpy(row) for row in values])
+    if torch and isinstance(values, torch.Tensor):
         values = values.float() if values.dtype == torch.bfloat16 else values
         return np.asarray(values.numpy(force=True))
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
@@ -22,13 +24,28 @@ def as_numpy(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
+def is_missing(value: Any) -> bool:
+    try:
+        return bool(value is None or value != value)
+    except TypeError:  # pandas.NA has no truth value.
+        return True
+
+
+def column_names(x: Any) -> tuple[str, ...]:
+    """Return a data frame's column names, if it has any."""
+    names = tuple(getattr(x, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else ()
+
+
 def as_floats(values: Any, what: str) -> Floats:
-    """Return real numbers in the smaller of float32 and float64 that holds them exactly."""
+    """Return real numbers as float32 if their type fits in it exactly, and otherwise as float64."""
     try:
         array = as_numpy(values)
         if array.ndim == 0 or array.dtype.kind not in "biufO":
             got = type(values).__name__ if array.ndim == 0 else f"values of type {array.dtype}"
             raise TypeError(f"got {got}")
+        if array.dtype == object:
+            array = np.where(np.vectorize(is_missing, [bool])(array), np.nan, array)
         dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
         return np.ascontiguousarray(array, dtype)
     except (TypeError, ValueError) as error:
@@ -37,7 +54,7 @@ def as_floats(values: Any, what: str) -> Floats:
 
 
 def checked_features(x: Floats) -> Floats:
-    """Return the rows flattened and read-only, if they are finite and of a workable size."""
+    """Return the rows flattened, as a view, if they are finite and of a workable size."""
     if not len(x):
         raise ValueError("it has no rows.")
     if not x.size:
@@ -52,7 +69,6 @@ def checked_features(x: Floats) -> Floats:
         )
     if 0 < largest < 1 / MAGNITUDE:
         raise ValueError(f"no feature exceeds {largest:g}, too small for float64. Rescale them.")
-    x.flags.writeable = False
     return x
 
 

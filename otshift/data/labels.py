@@ -1,12 +1,12 @@
 """Users' labels as class numbers, or as probability rows, with the classes' own names."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Set
 from typing import Any
 
 import numpy as np
 
 from otshift.arrays import Floats, Integers
-from otshift.data.features import as_floats, as_numpy
+from otshift.data.features import as_floats, as_numpy, is_missing
 
 Classes = tuple[Hashable, ...]
 
@@ -15,6 +15,7 @@ SUM_TOLERANCE = 5e-3  # Admits probabilities that were stored in half precision.
 
 def read_labels(y: Any, classes: Iterable[Hashable] | None) -> tuple[np.ndarray, Classes]:
     """Return each row's class number, or its row of probabilities, and the classes' names."""
+    classes = in_order(classes) if isinstance(classes, Set) else classes
     names = None if classes is None else tuple(map(_plain, classes))
     if names is not None and len(set(names)) < len(names):
         raise ValueError(f"classes= names a class twice: {describe(names)}.")
@@ -31,10 +32,12 @@ def read_labels(y: Any, classes: Iterable[Hashable] | None) -> tuple[np.ndarray,
         return codes, found
     if labels.ndim != 2:
         raise ValueError(f"the labels have shape {labels.shape}, not (rows,) or (rows, classes).")
-    if names is None:
-        names = tuple(map(_plain, getattr(y, "columns", range(labels.shape[1]))))
+    own = tuple(map(_plain, getattr(y, "columns", range(labels.shape[1]))))
+    names = own if names is None else names
     if len(set(names)) != labels.shape[1]:
         raise ValueError(f"{len(set(names))} classes name {labels.shape[1]} probability columns.")
+    if hasattr(y, "columns") and own != names and set(own) == set(names):
+        labels = labels[:, [own.index(name) for name in names]]
     return _probabilities(labels), names
 
 
@@ -54,7 +57,9 @@ def in_order(classes: Iterable[Hashable]) -> Classes:
 
 
 def _as_array(y: Any) -> np.ndarray:
-    if not isinstance(y, list | tuple) or (y and _is_row(y[0])):
+    if not isinstance(y, list | tuple) or any(
+        map(_is_row, y if y and isinstance(y[0], tuple) else y[:1])
+    ):
         try:
             return as_numpy(y)
         except ValueError as error:
@@ -71,6 +76,8 @@ def _is_row(item: Any) -> bool:
 
 def _plain(label: Any) -> Hashable:
     """Unwrap a numpy or torch scalar. Times stay as they are: they might turn into integers."""
+    if isinstance(label, np.floating):  # As it prints, so that 0.1 is one class in every width.
+        return float(label) if label.is_integer() else float(str(label))
     unwrap = hasattr(label, "item") and not isinstance(label, np.datetime64 | np.timedelta64)
     return label.item() if unwrap else label
 
@@ -78,7 +85,7 @@ def _plain(label: Any) -> Hashable:
 def _encoded(labels: np.ndarray) -> tuple[Integers, Classes]:
     if labels.dtype.kind in "biufUS":
         values, codes = np.unique(labels, return_inverse=True)
-        found = values.tolist()
+        found = list(map(_plain, values))
     else:
         seen: dict[Hashable, int] = {}
         try:
@@ -86,7 +93,7 @@ def _encoded(labels: np.ndarray) -> tuple[Integers, Classes]:
         except TypeError as error:
             raise ValueError(f"labels must be hashable ({error}).") from error
         found = list(seen)
-    missing = np.array([_is_missing(label) for label in found])
+    missing = np.array([is_missing(label) or label in (np.inf, -np.inf) for label in found])
     if missing.any():
         row = missing[codes].argmax()
         raise ValueError(f"row {row} has a missing or infinite label ({found[codes[row]]}).")
@@ -96,23 +103,19 @@ def _encoded(labels: np.ndarray) -> tuple[Integers, Classes]:
     return _positions(tuple(found), names, codes)[codes], names
 
 
-def _is_missing(label: Any) -> bool:
-    try:
-        return bool(label is None or label != label or label in (np.inf, -np.inf))
-    except TypeError:  # pandas.NA has no truth value.
-        return True
-
-
 def _positions(found: Classes, names: Classes, codes: Integers) -> Integers:
-    """Find each label among the names. Failing that, integer labels are themselves positions."""
+    """Find each label among the names. Failing that, integer labels are themselves positions.
+
+    Not so if a name could be taken for another position, as in `[1, 2, 3]`.
+    """
     position = {name: k for k, name in enumerate(names)}
     known = np.array([label in position for label in found])
     if known.all():
         return np.array([position[label] for label in found])
     numbered = np.array([label in range(len(names)) for label in found])
-    if numbered.all():
+    if numbered.all() and all(position.get(k, k) == k for k in range(len(names))):
         return np.array(found, np.intp)
-    row = (known if known.any() else numbered)[codes].argmin()
+    row = (known if known.any() or numbered.all() else numbered)[codes].argmin()
     raise ValueError(f"row {row} has the label {found[codes[row]]!r}, which is not in classes=.")
 
 
@@ -123,7 +126,7 @@ def _insist_on_classes(found: Classes, rows: int) -> None:
     if any(not label.is_integer() for label in floats):
         refused = count > min(20, rows / 2)
     else:
-        refused = count > max(100, rows * (0.25 if floats else 0.9))
+        refused = count > max(100, rows * (0.25 if floats else 0.99))
     if refused:
         raise ValueError(
             f"labels must be classes, but {rows} rows have {count} different ones "

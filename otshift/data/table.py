@@ -30,7 +30,13 @@ class ClassTable:
     columns: Classes
 
     def __post_init__(self) -> None:
-        self.values.flags.writeable = False
+        values = np.asarray(self.values, float).view()
+        if values.shape != self.shape:
+            raise ValueError(f"The values have shape {values.shape}, but the names {self.shape}.")
+        values.flags.writeable = False
+        object.__setattr__(self, "values", values)
+
+    __iter__ = None  # Python would otherwise try `table[0]`.
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from otshift.transport.ground import Euclidean, Ground, Pairwise
 
 METRICS = ("euclidean", "cosine")
 PROBES = 16
+NOISE = 1e-12  # A distance this far below 0 is a rounded 0, as in `1 - cosine_similarity`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ def _as_matrix_function(
 ) -> Callable[[Floats, Floats], Floats]:
     """Accept a function of two blocks of rows or, as SciPy does, of two single rows."""
     try:
-        takes_blocks = np.shape(metric(_float64(x[[0, -1]]), _float64(y[[0, -1, 0]]))) == (2, 3)
+        takes_blocks = np.ndim(metric(_float64(x[[0, -1]]), _float64(y[[0, -1, 0]]))) == 2
     except Exception:  # If it fails on single rows too, that error reaches the user.
         takes_blocks = False
     function = metric if takes_blocks else partial(cdist, metric=metric)
@@ -69,10 +70,10 @@ def _as_matrix_function(
         matrix = _float64(as_numpy(function(_float64(u), _float64(v))))
         if matrix.shape != (len(u), len(v)):
             raise ValueError(f"metric returned shape {matrix.shape} for {len(u)} by {len(v)} rows.")
-        if not (matrix.min() >= 0 and matrix.max() < np.inf):
-            worst = matrix.min() if matrix.min() < 0 else matrix.max()
+        if not (matrix.min() >= -NOISE and matrix.max() < np.inf):
+            worst = matrix.min() if matrix.min() < -NOISE else matrix.max()
             raise ValueError(f"metric returned {worst}. Distances must be finite, not negative.")
-        return matrix
+        return np.maximum(matrix, 0, out=matrix)
 
     return distances
 

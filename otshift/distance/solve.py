@@ -15,7 +15,7 @@ from otshift.distance.class_costs import METHODS, ClassCosts, as_given, by_trans
 from otshift.distance.metric import METRICS, Geometry, geometry
 from otshift.distance.result import OTDDResult
 from otshift.distance.sample import Sample
-from otshift.options import SolverOptions, check_choice, check_number, value_only
+from otshift.options import SolverOptions, choice, number, value_only
 from otshift.runtime.progress import progress_bar
 from otshift.runtime.threads import single_threaded_blas
 from otshift.transport.certificate import RESOLUTION, Solution, Tolerance
@@ -88,7 +88,10 @@ def solve_otdd(
     -------
     OTDDResult
     """
-    options = SolverOptions(tol, solver, max_iter, progress)
+    options = SolverOptions.checked(tol, solver, max_iter, progress)
+    p = choice("p", p, (1, 2))
+    feature_weight = number("feature_weight", feature_weight, least=0)
+    label_weight = number("label_weight", label_weight, least=0)
     _check_options(method, p, metric, feature_weight, label_weight, class_costs is not None)
     a, b = with_features(a, "a"), with_features(b, "b")
     names = a.name or "a", b.name or "b"
@@ -99,19 +102,21 @@ def solve_otdd(
     with progress_bar(options.progress), single_threaded_blas():
         space = geometry(metric, p, left, right, names)
         scale = space.scale * max(feature_weight, label_weight) ** (1 / p)
-        tolerance = Tolerance(float(tol), RESOLUTION * scale, p)
+        tolerance = Tolerance(options.tol, RESOLUTION * scale, p)
         table = None
         if label_weight:
             for_classes = tolerance.before_weight(4 * label_weight).part(CLASS_SHARE)
             if given is not None:
                 table = given
             elif method == "exact":
-                table = by_transport(left, right, space, for_classes, max_iter)
+                table = by_transport(left, right, space, for_classes, options.max_iter)
             else:
                 table = from_moments(method, left, right, for_classes)
         cost = _row_cost(space, feature_weight, label_weight, table, left, right)
         used = 0 if table is None else _share_used(table, label_weight, tolerance)
-        solution = solve(cost, left.weights, right.weights, tolerance.part(0.99 - used), max_iter)
+        solution = solve(
+            cost, left.weights, right.weights, tolerance.part(0.99 - used), options.max_iter
+        )
 
     flow = _class_flow(solution, left, right)
     excess = 0 if table is None else label_weight * np.vdot(flow, table.upper - table.lower)
@@ -144,12 +149,9 @@ otdd = value_only(
 def _check_options(
     method: str, p: int, metric: Any, feature_weight: float, label_weight: float, has_table: bool
 ) -> None:
-    check_choice("method", method, METHODS)
-    check_choice("p", p, (1, 2))
+    choice("method", method, METHODS)
     if not callable(metric):
-        check_choice("metric, unless it is a function,", metric, METRICS)
-    check_number("feature_weight", feature_weight, least=0)
-    check_number("label_weight", label_weight, least=0)
+        choice("metric, unless it is a function,", metric, METRICS)
     if not feature_weight and not label_weight:
         raise ValueError("feature_weight and label_weight are both 0, so nothing is compared.")
     if has_table and not label_weight:
@@ -182,6 +184,14 @@ def _check_datasets(a: Dataset, b: Dataset, names: tuple[str, str], needs_labels
         raise ValueError(
             f"The rows of {names[0]!r} have shape {a.row_shape} and those of {names[1]!r} have "
             f"{b.row_shape}, so their entries would not line up. Put the axes in the same order."
+        )
+    if a.columns and b.columns and a.columns != b.columns:
+        left, right = next(
+            pair for pair in zip(a.columns, b.columns, strict=True) if pair[0] != pair[1]
+        )
+        raise ValueError(
+            f"Dataset {names[0]!r} has the column {left!r} where {names[1]!r} has {right!r}. "
+            "Give both the same columns in the same order."
         )
     if len(a.classes) * len(b.classes) > MOST_CLASS_PAIRS:
         raise ValueError(

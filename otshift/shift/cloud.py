@@ -70,7 +70,7 @@ def united(a: Classes, b: Classes, names: tuple[str, str]) -> Classes:
             f"({describe(right)}). Convert one side, or name its classes with "
             "Dataset(x, y, classes=...)."
         )
-    return a if a == b else in_order(in_a | in_b)
+    return a if in_b <= in_a else b if in_a <= in_b else in_order(in_a | in_b)
 
 
 def setting(a: Classes, b: Classes) -> str:

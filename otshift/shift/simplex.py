@@ -48,11 +48,11 @@ def between_clouds(a: Cloud, b: Cloud, classes: Classes, p: float, options: Solv
     cost = Cost.between(_ground(p), u.compress(common, axis=1), v.compress(common, axis=1), 1)
     cost = replace(cost, table=np.array([[unmatched]]))
     spread = math.sqrt(variance(np.concatenate([u, v]), np.concatenate([a.weights, b.weights]) / 2))
-    tolerance = Tolerance(float(options.tol), RESOLUTION * spread)
+    tolerance = Tolerance(options.tol, RESOLUTION * spread)
     solution = solve(cost, a.weights, b.weights, tolerance.part(0.99), options.max_iter)
     error = (len(classes) + 8) * EPSILON * unmatched
     lower, upper = tolerance.interval(solution.lower - error, solution.upper + error)
-    return Shift(lower, upper, partial(_class_flow, u, v, solution.plan))
+    return Shift(min(lower, 2.0), min(upper, 2.0), partial(_class_flow, u, v, solution.plan))
 
 
 def _ground(p: float) -> Ground:

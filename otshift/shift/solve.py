@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from otshift.data.adapter import with_labels
-from otshift.options import SolverOptions, check_number, value_only
+from otshift.options import SolverOptions, number, value_only
 from otshift.runtime.progress import progress_bar
 from otshift.runtime.threads import single_threaded_blas
 from otshift.shift.cloud import Cloud, setting, united
@@ -53,8 +53,8 @@ def solve_label_shift(
     -------
     LabelShiftResult
     """
-    options = SolverOptions(tol, solver, max_iter, progress)
-    check_number("p", p, least=1)
+    options = SolverOptions.checked(tol, solver, max_iter, progress)
+    p = number("p", p, least=1)
     a, b = with_labels(a, "a"), with_labels(b, "b")
     left, right = Cloud.of(a), Cloud.of(b)
     classes = united(left.classes, right.classes, (a.name or "a", b.name or "b"))
@@ -62,7 +62,7 @@ def solve_label_shift(
         lower, upper, flow = between_vertices(left, right, classes, len(a) + len(b))
     else:
         with progress_bar(options.progress), single_threaded_blas():
-            lower, upper, flow = between_clouds(left, right, classes, float(p), options)
+            lower, upper, flow = between_clouds(left, right, classes, p, options)
     shares_a, shares_b = (side.class_masses(classes) / side.masses.sum() for side in (left, right))
     return LabelShiftResult(
         shift=upper,

@@ -10,7 +10,7 @@ from otshift.arrays import EPSILON, Floats
 from otshift.errors import ConvergenceError
 from otshift.transport.cost import Cost
 from otshift.transport.ground import rounding
-from otshift.transport.plan import Plan
+from otshift.transport.plan import Plan, fitted
 
 # The absolute part of every tolerance, relative to the spread of the data.
 RESOLUTION = 1e-6
@@ -41,9 +41,9 @@ class Tolerance:
         """Turn bounds on the cost into bounds on the value, and insist that they are close."""
         lower = max(lower, 0.0) ** (1 / self.power) * (1 - 2 * EPSILON)
         upper = upper ** (1 / self.power) * (1 + 2 * EPSILON)
-        if not upper - lower <= self.relative * upper + self.absolute:
+        if not abs(upper - lower) <= self.relative * upper + self.absolute < math.inf:
             raise ConvergenceError(float(lower), float(upper), self.relative)
-        return float(lower), float(upper)
+        return float(min(lower, upper)), float(upper)  # A user's metric may round either way.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +59,15 @@ class Solution:
     def closes(self, tolerance: Tolerance) -> bool:
         return self.upper - self.lower <= tolerance.gap(self.upper)
 
-    def transposed(self) -> "Solution":
-        return Solution(self.plan.transposed(), self.g, self.f, self.lower, self.upper)
 
-
-def upper_bound(cost: Cost, plan: Plan) -> float:
-    """Return the cost of a feasible plan, rounded up."""
-    terms = plan.weights * cost.arcs(plan.rows, plan.columns)
-    return math.fsum(terms.tolist()) * (1 + rounding(cost.x) + 32 * EPSILON)
-
-
-def lower_bound(f: Floats, g: Floats, a: Floats, b: Floats) -> float:
-    """Return the value of feasible potentials, rounded down. No cost is negative."""
+def certify(cost: Cost, a: Floats, b: Floats, plan: Plan, f: Floats, g: Floats) -> Solution:
+    """Turn a solver's plan and feasible potentials into bounds, each rounded outward."""
+    plan = fitted(plan, a, b)
+    costs = plan.masses * cost.arcs(plan.rows, plan.columns)
+    short = max(
+        float((1 - got / due).max()) for got, due in zip(plan.marginals(a, b), (a, b), strict=True)
+    )
+    upper = math.fsum(costs.tolist()) * (1 + rounding(cost.x) + 32 * EPSILON + 2 * max(short, 0))
     terms = np.concatenate([f * a, g * b])
-    return max(math.fsum(terms.tolist()) - 4 * EPSILON * float(np.abs(terms).sum()), 0.0)
+    lower = math.fsum(terms.tolist()) - 4 * EPSILON * float(np.abs(terms).sum())
+    return Solution(plan, f, g, max(lower, 0.0), upper)  # No cost is negative.

@@ -3,12 +3,12 @@
 import numpy as np
 
 from otshift.arrays import EPSILON, Floats
-from otshift.transport.certificate import Solution, lower_bound, upper_bound
 from otshift.transport.cost import Cost
 from otshift.transport.plan import Plan
 
 
-def solve_dense(cost: Cost, a: Floats, b: Floats) -> Solution:
+def solve_dense(cost: Cost, a: Floats, b: Floats) -> tuple[Plan, Floats, Floats]:
+    """Return an optimal plan and feasible potentials."""
     import ot
 
     matrix = cost.floor()
@@ -23,4 +23,4 @@ def solve_dense(cost: Cost, a: Floats, b: Floats) -> Solution:
     matrix -= g + 4 * EPSILON * np.abs(g)  # The c-transform, rounded down.
     f = matrix.min(axis=1)
     f -= 4 * EPSILON * np.abs(f)
-    return Solution(plan, f, g, lower_bound(f, g, a, b), upper_bound(cost, plan))
+    return plan, f, g

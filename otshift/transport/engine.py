@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from otshift.arrays import Floats
-from otshift.transport.certificate import Solution, Tolerance
+from otshift.transport.certificate import Solution, Tolerance, certify
 from otshift.transport.cost import Cost
 from otshift.transport.dense import solve_dense
 from otshift.transport.duplicates import distinct
-from otshift.transport.plan import integer_masses, split, totals
+from otshift.transport.plan import Plan, integer_masses, split, totals
 
 DENSE_POINTS = 512  # Up to this many rows and columns together, the whole matrix is quickest.
 
@@ -20,15 +20,15 @@ def solve(
     The bounds always hold. They are within `tolerance` unless the pivots or float64 ran out.
     """
     if sum(cost.shape) <= DENSE_POINTS and most_pivots is None:
-        solution = solve_dense(cost, a, b)
+        solution = certify(cost, a, b, *solve_dense(cost, a, b))
         if solution.closes(tolerance):
             return solution
-    return _solve_large(cost, a, b, tolerance, most_pivots)
+    return certify(cost, a, b, *_solve_large(cost, a, b, tolerance, most_pivots))
 
 
 def _solve_large(
     cost: Cost, a: Floats, b: Floats, tolerance: Tolerance, most_pivots: int | None
-) -> Solution:
+) -> tuple[Plan, Floats, Floats]:
     from otshift.transport.multiscale import solve_multiscale
 
     supply, demand = integer_masses(a, b)
@@ -40,6 +40,6 @@ def _solve_large(
     merged = totals(row_groups, supply, len(rows)), totals(column_groups, demand, len(columns))
     if len(rows) + len(columns) <= DENSE_POINTS:  # So small that more digits cost nothing.
         tolerance = replace(tolerance, relative=min(tolerance.relative, 1e-9))
-    solution = solve_multiscale(cost.take(rows, columns), *merged, tolerance, most_pivots)
-    plan = split(solution.plan, row_groups, column_groups, supply, demand)
-    return replace(solution, plan=plan, f=solution.f[row_groups], g=solution.g[column_groups])
+    plan, f, g = solve_multiscale(cost.take(rows, columns), *merged, tolerance, most_pivots)
+    plan = split(plan, row_groups, column_groups, supply, demand)
+    return plan, f[row_groups], g[column_groups]

@@ -11,7 +11,7 @@ import numpy as np
 
 from otshift.arrays import Floats, Integers
 from otshift.transport.candidates import Candidates
-from otshift.transport.certificate import Solution, Tolerance, lower_bound, upper_bound
+from otshift.transport.certificate import Tolerance
 from otshift.transport.coarsening import GROUP, Side, ordered_sides
 from otshift.transport.cost import Cost
 from otshift.transport.plan import Plan, north_west, split
@@ -27,20 +27,18 @@ KEPT_ARCS = 7  # For each row and column, and one more with each round.
 
 def solve_multiscale(
     cost: Cost, supply: Integers, demand: Integers, tolerance: Tolerance, most_pivots: int | None
-) -> Solution:
+) -> tuple[Plan, Floats, Floats]:
+    """Return a plan and potentials that are feasible, and within `tolerance` if possible."""
     if len(supply) < len(demand):  # Rows are the longer side from here on.
-        flipped = solve_multiscale(cost.transposed(), demand, supply, tolerance, most_pivots)
-        return flipped.transposed()
+        plan, g, f = solve_multiscale(cost.transposed(), demand, supply, tolerance, most_pivots)
+        return plan.transposed(), f, g
     pivots = 2**62 if most_pivots is None else most_pivots
     job = _Job(cost, tolerance, Tiling(cost), np.random.default_rng(0), pivots)
     rows, columns = ordered_sides(cost, job.tiling.tiles, supply, demand, job.random)
     level = _Level(job, rows, columns)
     f, g = level.prove()
-
-    lower = lower_bound(f, g, rows.weights, columns.weights)
     plan = Plan(rows.points[level.plan.rows], columns.points[level.plan.columns], level.plan.masses)
-    f, g = f[np.argsort(rows.points)], g[np.argsort(columns.points)]
-    return Solution(plan, f, g, lower, upper_bound(cost, plan))
+    return plan, f[np.argsort(rows.points)], g[np.argsort(columns.points)]
 
 
 @dataclass

@@ -7,6 +7,7 @@ import numpy as np
 from otshift.arrays import Floats, Integers
 
 UNIT = 2**61  # The integer mass that stands for a weight of 1.
+FIT = 1e-10  # How far a plan's marginal may be from its weight, relative to that weight.
 
 
 class Plan(NamedTuple):
@@ -19,6 +20,11 @@ class Plan(NamedTuple):
     @property
     def weights(self) -> Floats:
         return self.masses / self.masses.sum()
+
+    def marginals(self, a: Floats, b: Floats) -> tuple[np.ndarray, np.ndarray]:
+        """Return what the plan has in place of the weights `a` and `b`."""
+        sent = np.bincount(self.rows, self.masses, len(a))
+        return sent, np.bincount(self.columns, self.masses, len(b))
 
     def transposed(self) -> "Plan":
         return Plan(self.columns, self.rows, self.masses)
@@ -51,6 +57,25 @@ def totals(groups: Integers, masses: Integers, count: int) -> Integers:
 
 def joined(*plans: Plan) -> Plan:
     return Plan(*map(np.concatenate, zip(*plans, strict=True)))
+
+
+def fitted(plan: Plan, a: Floats, b: Floats) -> Plan:
+    """Return the plan in weights, with even the smallest row and column given its own.
+
+    Solvers round masses to a fixed unit, which can inflate or lose a tiny weight. Any excess is
+    cut, and what is missing goes to the heaviest point of the other side, which cannot feel it.
+    """
+    plan = plan._replace(masses=plan.weights)
+    sent, received = plan.marginals(a, b)
+    keep = np.minimum(a[plan.rows] / sent[plan.rows], b[plan.columns] / received[plan.columns])
+    plan = plan._replace(masses=plan.masses * np.where(keep < 1 - FIT, keep, 1))
+    sent, received = plan.marginals(a, b)
+    rows, columns = np.flatnonzero(sent < a * (1 - FIT)), np.flatnonzero(received < b * (1 - FIT))
+    return joined(
+        plan,
+        Plan(rows, np.full_like(rows, b.argmax()), (a - sent)[rows]),
+        Plan(np.full_like(columns, a.argmax()), columns, (b - received)[columns]),
+    )
 
 
 def split_rows(plan: Plan, groups: Integers, supply: Integers) -> Plan:
