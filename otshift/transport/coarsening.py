@@ -39,15 +39,9 @@ def ordered_sides(
     A point's profile is its cost to a few landmarks on the other side. Points with the same
     profile, up to a constant, are alike to the transport problem, whatever the metric and labels.
     """
-
-    def profiles(rows: Integers | slice, columns: Integers | slice) -> Floats:
-        ground = tiles.between(tiles.left[rows], tiles.right[columns]).astype(np.float64)
-        labels = cost.table[np.ix_(cost.row_class[rows], cost.column_class[columns])]
-        return cost.weight * ground + labels
-
     row_marks, column_marks = (random.integers(count, size=LANDMARKS) for count in cost.shape)
-    rows = _tree_order(profiles(slice(None), column_marks))
-    columns = _tree_order(profiles(row_marks, slice(None)).T)
+    rows = _tree_order(cost.tile(tiles, slice(None), column_marks))
+    columns = _tree_order(cost.tile(tiles, row_marks, slice(None)).T)
     return Side(rows, supply[rows]), Side(columns, demand[columns])
 
 

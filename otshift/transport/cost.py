@@ -6,7 +6,7 @@ import numpy as np
 
 from otshift.arrays import Floats, Integers, blocks
 from otshift.runtime.threads import parallel_map
-from otshift.transport.ground import Ground, Precision
+from otshift.transport.ground import Ground, Tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +59,13 @@ class Cost:
         labels = self.table[self.row_class[rows], self.column_class[columns]]
         return self.weight * np.concatenate(parts) + labels
 
-    def floor(self) -> Floats:
-        """Return the whole matrix in float64, rounded down. For small problems only."""
-        tiles = self.ground.tiles(self.x, self.y, Precision.DOUBLE)
-        matrix = tiles.between(tiles.left, tiles.right)
-        matrix *= self.weight
-        matrix += self.table[:, self.column_class][self.row_class]
+    def tile(self, tiles: Tiles, rows: Integers | slice, columns: Integers | slice) -> Floats:
+        """Return part of the matrix in float64, from `tiles` of this cost's ground."""
+        ground = tiles.between(tiles.left[rows], tiles.right[columns])
+        matrix = np.multiply(ground, self.weight, dtype=np.float64)
+        row_class, column_class = self.row_class[rows], self.column_class[columns]
+        if len(row_class) > len(column_class):  # Gather the short side first, to keep it small.
+            matrix += self.table.take(column_class, axis=1)[row_class]
+        else:
+            matrix += self.table[row_class].take(column_class, axis=1)
         return matrix

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from otshift.arrays import Floats, Integers
+from otshift.transport.annealing import annealed
 from otshift.transport.candidates import Candidates
 from otshift.transport.certificate import Tolerance
 from otshift.transport.coarsening import GROUP, Side, ordered_sides
@@ -18,7 +19,7 @@ from otshift.transport.plan import Plan, north_west, split
 from otshift.transport.pricing import Prices, price
 from otshift.transport.tiling import Tiling
 
-COARSEST = 128  # Rows at which a level starts from nothing.
+COARSEST = 800  # Up to this many rows, a level starts from its whole matrix.
 MOST_ROUNDS = 100
 WARMING = "warm start"
 NEARLY = 30  # From this many times the allowed gap, one more round usually closes it.
@@ -34,7 +35,9 @@ def solve_multiscale(
         return plan.transposed(), f, g
     pivots = 2**62 if most_pivots is None else most_pivots
     job = _Job(cost, tolerance, Tiling(cost), np.random.default_rng(0), pivots)
-    rows, columns = ordered_sides(cost, job.tiling.tiles, supply, demand, job.random)
+    rows, columns = (Side(np.arange(len(masses)), masses) for masses in (supply, demand))
+    if len(supply) > COARSEST:
+        rows, columns = ordered_sides(cost, job.tiling.tiles, supply, demand, job.random)
     level = _Level(job, rows, columns)
     f, g = level.prove()
     plan = Plan(rows.points[level.plan.rows], columns.points[level.plan.columns], level.plan.masses)
@@ -67,8 +70,12 @@ class _Level:
         self.plan, self.f, self.g = plan, f, g = self._start()
         costs = self.candidates.arc_costs(plan.rows, plan.columns)
         self.upper = float(costs @ plan.weights)
-        # How far the potentials' value is below `upper`, as far as the known arcs show.
+        # How far the potentials' value is below the optimum, as far as can be told.
         self.gap = float(np.abs(costs - f[plan.rows] - g[plan.columns]) @ plan.weights)
+        if len(f) <= COARSEST:
+            matrix = job.cost.tile(job.tiling.tiles, rows.points, columns.points)
+            self.f, self.g, heat = annealed(matrix, rows.weights, columns.weights, self.allowed)
+            self.gap = 2 * heat
         self.rounds = 0
         self.slow = self.stalled = False
 
@@ -151,6 +158,8 @@ class _Level:
         self.f, self.g = self.candidates.tightened(self.g)
         rounding = (self.f - prices.f) @ self.rows.weights - self._jitter
         before, self.gap = self.gap, max(self._shortfall(self.f, self.g), 0)
+        if not self.rounds and len(self.f) <= COARSEST:  # Its first plan is no guide.
+            self.gap = min(self.gap, before)
         self.slow = self.rounds > 0 and self.gap > before / 2
         self.rounds += 1
         stuck, tiling = self.slow and not new_arcs, self.job.tiling
