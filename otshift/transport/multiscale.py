@@ -16,14 +16,13 @@ from otshift.transport.certificate import Tolerance
 from otshift.transport.coarsening import GROUP, Side, ordered_sides
 from otshift.transport.cost import Cost
 from otshift.transport.plan import Plan, north_west, split
-from otshift.transport.pricing import Prices, price
+from otshift.transport.pricing import Prices, breadth, price
 from otshift.transport.tiling import Tiling
 
 COARSEST = 800  # Up to this many rows, a level starts from its whole matrix.
 MOST_ROUNDS = 100
 WARMING = "warm start"
 NEARLY = 30  # From this many times the allowed gap, one more round usually closes it.
-KEPT_ARCS = 7  # For each row and column, and one more with each round.
 
 
 def solve_multiscale(
@@ -67,15 +66,11 @@ class _Level:
     def __init__(self, job: _Job, rows: Side, columns: Side) -> None:
         self.job, self.rows, self.columns = job, rows, columns
         self.candidates = Candidates(job.cost, rows, columns)
-        self.plan, self.f, self.g = plan, f, g = self._start()
-        costs = self.candidates.arc_costs(plan.rows, plan.columns)
-        self.upper = float(costs @ plan.weights)
-        # How far the potentials' value is below the optimum, as far as can be told.
-        self.gap = float(np.abs(costs - f[plan.rows] - g[plan.columns]) @ plan.weights)
-        if len(f) <= COARSEST:
-            matrix = job.cost.tile(job.tiling.tiles, rows.points, columns.points)
-            self.f, self.g, heat = annealed(matrix, rows.weights, columns.weights, self.allowed)
-            self.gap = 2 * heat
+        self.is_coarsest = len(rows.points) <= COARSEST
+        # `gap` is how far the potentials' value is below the optimum, as far as can be told.
+        self.plan, self.upper, self.f, self.g, self.gap = (
+            self._start_whole() if self.is_coarsest else self._start_coarse()
+        )
         self.rounds = 0
         self.slow = self.stalled = False
 
@@ -120,21 +115,33 @@ class _Level:
                 self._solve()
         return np.zeros_like(self.f), np.zeros_like(self.g)  # Feasible, as no cost is negative.
 
-    def _start(self) -> tuple[Plan, Floats, Floats]:
-        """Return a first plan and potentials, from the next coarser level if there is one."""
-        rows, columns = self.rows, self.columns
-        f, g = np.zeros(len(rows.points)), np.zeros(len(columns.points))
-        if len(f) <= COARSEST:
-            return north_west(rows.masses, columns.masses), f, g
+    def _start_whole(self) -> tuple[Plan, float, Floats, Floats, float]:
+        """Start from any feasible plan, and from smooth potentials of the whole matrix."""
+        job, rows, columns = self.job, self.rows, self.columns
+        plan = north_west(rows.masses, columns.masses)
+        upper = self._cost_of(plan)
+        matrix = job.cost.tile(job.tiling.tiles, rows.points, columns.points)
+        f, g, heat = annealed(matrix, rows.weights, columns.weights, job.tolerance.gap(upper))
+        return plan, upper, f, g, 2 * heat
+
+    def _start_coarse(self) -> tuple[Plan, float, Floats, Floats, float]:
+        """Start from the next coarser level: share out its plan, and extend its potentials."""
+        job, rows, columns = self.job, self.rows, self.columns
+        n, m = len(rows.points), len(columns.points)
         coarse_rows, row_groups = rows.coarsened(GROUP)
-        coarse_columns, column_groups = columns.coarsened(GROUP if 2 * len(g) > len(f) else 1)
-        coarse = _Level(self.job, coarse_rows, coarse_columns)
+        coarse_columns, column_groups = columns.coarsened(GROUP if 2 * m > n else 1)
+        coarse = _Level(job, coarse_rows, coarse_columns)
         coarse.approximate()
-        return (
-            split(coarse.plan, row_groups, column_groups, rows.masses, columns.masses),
-            self.job.price(rows, coarse_columns, f, coarse.g, 0, WARMING).f,
-            self.job.price(coarse_rows, columns, coarse.f, g, 0, WARMING).g,
-        )
+
+        plan = split(coarse.plan, row_groups, column_groups, rows.masses, columns.masses)
+        f = job.price(rows, coarse_columns, np.zeros(n), coarse.g, 0, WARMING).f
+        g = job.price(coarse_rows, columns, coarse.f, np.zeros(m), 0, WARMING).g
+        costs = self.candidates.arc_costs(plan.rows, plan.columns)
+        gap = np.abs(costs - f[plan.rows] - g[plan.columns]) @ plan.weights
+        return plan, float(costs @ plan.weights), f, g, float(gap)
+
+    def _cost_of(self, plan: Plan) -> float:
+        return float(self.candidates.arc_costs(plan.rows, plan.columns) @ plan.weights)
 
     @property
     def _jitter(self) -> float:
@@ -158,7 +165,7 @@ class _Level:
         self.f, self.g = self.candidates.tightened(self.g)
         rounding = (self.f - prices.f) @ self.rows.weights - self._jitter
         before, self.gap = self.gap, max(self._shortfall(self.f, self.g), 0)
-        if not self.rounds and len(self.f) <= COARSEST:  # Its first plan is no guide.
+        if self.is_coarsest and not self.rounds:  # Its first plan is no guide.
             self.gap = min(self.gap, before)
         self.slow = self.rounds > 0 and self.gap > before / 2
         self.rounds += 1
@@ -172,8 +179,9 @@ class _Level:
         slack = max(0.3 * self.allowed, self.gap / 50 if self.rounds == 1 else 0)
         plan, f, g, pivots = candidates.solve(self.f, self.g, self.gap, slack, job.pivots_left)
         job.pivots_left -= pivots
-        upper = float(candidates.arc_costs(plan.rows, plan.columns) @ plan.weights)
+        upper = self._cost_of(plan)
         if upper <= self.upper:
             self.plan, self.upper = plan, upper
         self.f, self.g = f, g
-        candidates.keep((KEPT_ARCS + self.rounds) * (len(f) + len(g)), f, g)
+        each = 2 * breadth(len(f)) + self.rounds  # Growing, so that rounds cannot cycle for ever.
+        candidates.keep(each * (len(f) + len(g)), f, g)

@@ -11,8 +11,6 @@ from otshift.transport.cost import Cost
 from otshift.transport.ground import Tiles
 from otshift.transport.plan import Plan
 
-ROW_ARCS = 8
-COLUMN_ARCS = 4
 LANES = 128
 TILE_COLUMNS = 16 * LANES
 TILE_ROWS = 1024
@@ -22,8 +20,8 @@ MOST_STRIPES = 32
 class Prices(NamedTuple):
     f: Floats  # `min_j cost - g`. Never too high, if the tiles are proved.
     g: Floats  # About `min_i cost - f`, for the `f` that was given.
-    best_columns: Integers  # (rows, ROW_ARCS)
-    best_rows: Integers  # (columns, COLUMN_ARCS)
+    best_columns: Integers  # (rows, 2 * breadth)
+    best_rows: Integers  # (columns, breadth)
 
     def arcs(self, plan: Plan) -> tuple[Integers, Integers]:
         """Return the rows and columns of the best arcs, and of a plan that keeps them feasible."""
@@ -32,6 +30,11 @@ class Prices(NamedTuple):
             np.concatenate([rows, self.best_rows, plan.rows], axis=None),
             np.concatenate([self.best_columns, columns, plan.columns], axis=None),
         )
+
+
+def breadth(rows: int) -> int:
+    """Return how many arcs a column names in a pass. More can save a round, if rounds are long."""
+    return min(max(round(rows**0.5 / 18), 4), 8)
 
 
 def price(
@@ -53,7 +56,7 @@ def price(
     Rows are dealt into stripes, which are the threads' tasks, and columns into SIMD lanes. A row
     keeps the best column of each lane, and a column the best row of each stripe.
     """
-    dtype = tiles.dtype
+    dtype, arcs = tiles.dtype, breadth(len(rows))
     margin = 4 * float(np.finfo(dtype).eps)  # Covers the sweep's own rounding.
     weight = dtype(cost.weight * (1 - margin))
     row_class, column_class = cost.row_class[rows], cost.column_class[columns]
@@ -63,12 +66,12 @@ def price(
     noise_starts = random.integers(TILE_COLUMNS, size=len(rows))
     # Tall tiles make a wide product efficient; short ones stay in cache.
     height = max(min(4 * tiles.left[0].size, TILE_ROWS), 2**17 // min(len(columns), TILE_COLUMNS))
-    stripes = min(COLUMN_ARCS * -(-len(rows) // (COLUMN_ARCS * height)), MOST_STRIPES, len(rows))
+    stripes = min(arcs * -(-len(rows) // (arcs * height)), MOST_STRIPES, len(rows))
 
     lanes = LANES if len(columns) > 8 * LANES else LANES // 4
     by_class = np.argsort(row_class, kind="stable")
     new_f = np.empty(len(rows))
-    best_columns = np.empty((len(rows), min(ROW_ARCS, len(columns))), np.intp)
+    best_columns = np.empty((len(rows), min(2 * arcs, len(columns))), np.intp)
     column_least = np.full((stripes, len(columns)), np.inf, dtype)
     column_best = np.zeros(column_least.shape, np.int32)
 
@@ -90,7 +93,7 @@ def price(
             best_columns[part] = _best_few(lane_least, lane_best, best_columns.shape[1])
 
     parallel_map(scan, range(stripes), len(rows) * len(columns) * (tiles.work + 30), name)
-    best_rows = _best_few(column_least.T.copy(), column_best.T.copy(), min(COLUMN_ARCS, stripes))
+    best_rows = _best_few(column_least.T.copy(), column_best.T.copy(), min(arcs, stripes))
     return Prices(new_f, g + column_least.min(axis=0), best_columns, best_rows)
 
 
