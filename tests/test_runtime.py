@@ -5,15 +5,17 @@ import io
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from problems import blobs
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import otshift
-from otshift.runtime import progress
+from otshift.runtime import progress, threads
 
 A, B = blobs(0, 2500, 40), blobs(1, 2000, 40)
 
@@ -49,22 +51,35 @@ def test_threads_change_neither_the_number_nor_global_state():
     assert global_state() == before
 
 
-def test_ctrl_c_stops_the_work_and_leaves_no_thread():
-    calls, pressed, heard = [], threading.Lock(), threading.Event()
+def test_ctrl_c_cancels_the_tasks_and_leaves_no_thread():
+    started = []
 
-    def metric(u, v):
-        calls.append(len(u))
-        if len(calls) > 200 and pressed.acquire(blocking=False):
+    def endless(task):
+        started.append(task)
+        if task == 0:
             _thread.interrupt_main()
-            heard.wait(0.5)
+        for _ in range(6000):
+            time.sleep(0.01)
+            threads.checkpoint()
+
+    threads.parallel_map(abs, [1, 2], work=np.inf)
+    before = global_state()
+    with pytest.raises(KeyboardInterrupt):
+        threads.parallel_map(endless, range(1000), work=np.inf)
+    assert len(started) < 1000
+    assert global_state() == before
+
+
+def test_an_error_in_a_users_metric_reaches_the_caller():
+    def metric(u, v):
+        if len(u) > 100:
+            raise MemoryError
         return cdist(u, v)
 
-    otshift.otdd(A, B, "exact", metric=lambda u, v: calls.append(1) or cdist(u, v))
-    whole, before = len(calls), global_state()
-    calls.clear()
-    with pytest.raises(KeyboardInterrupt):
+    otshift.otdd(A, B, "means")
+    before = global_state()
+    with pytest.raises(MemoryError):
         otshift.otdd(A, B, "exact", metric=metric)
-    assert len(calls) < whole / 2
     assert global_state() == before
 
 

@@ -33,12 +33,12 @@ def progress_bar(enabled: bool) -> Iterator[None]:
             _bar.reset(token)
 
 
-def stage(name: str, steps: int) -> Callable[[], None]:
-    """Start a stage of the bar, and return the function that counts one of its steps."""
+def stage(name: str, steps: int) -> Callable[[int], None]:
+    """Start a stage of the bar, and return the function that shows how many steps are done."""
     bar = _bar.get()
     if bar is None:
-        return lambda: None
+        return lambda done: None
     if not name:
-        return lambda: bar.update(0)  # Only the clock moves.
+        return lambda done: bar.update(0)  # Only the clock moves.
     bar.desc, bar.total, bar.n = f"otshift: {name}", steps, 0
-    return bar.update
+    return lambda done: bar.update(done - bar.n)

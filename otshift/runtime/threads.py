@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -75,32 +75,42 @@ def parallel_map(
     A `name` makes this a stage of the progress bar. Inside another map's task, this runs on that
     task's thread.
     """
-    step = stage(name, len(tasks))
+    show = stage(name, len(tasks))
+    results: dict[int, Result] = {}
+    places = iter(range(len(tasks)))  # Shared by the threads, each of which takes the next.
 
-    def run(task: Task) -> Result:
-        checkpoint()
-        return function(task)
+    def run() -> None:
+        for place in places:
+            checkpoint()
+            results[place] = function(tasks[place])
+            if not threaded:
+                show(len(results))
 
-    def collect(results: Iterator[Result]) -> list[Result]:
-        collected = []
-        for result in results:
-            collected.append(result)
-            step()
-        return collected
+    threaded = len(tasks) > 1 and work >= THREADED_WORK and _cancelled.get() is None
+    if threaded:
+        _on_threads(run, len(tasks), lambda: show(len(results)))
+    else:
+        run()
+    return [results[place] for place in range(len(tasks))]
 
-    if len(tasks) < 2 or work < THREADED_WORK or _cancelled.get() is not None:
-        return collect(map(run, tasks))
+
+def _on_threads(run: Callable[[], None], most: int, tick: Callable[[], None]) -> None:
+    """Call `run` on each thread. The caller only waits, in short spells, so it hears Ctrl-C."""
     cancelled = threading.Event()
 
-    def start_worker(limit_blas: bool) -> None:
+    def work(limit_blas: bool) -> None:
         _cancelled.set(cancelled)
         if limit_blas:  # Some builds of BLAS keep a count for each thread.
             _blas_libraries().limit(limits=1)
+        run()
 
-    with single_threaded_blas() as mine:
-        pool = ThreadPoolExecutor(_blas.threads, "otshift", start_worker, (mine,))
+    with single_threaded_blas() as mine, ThreadPoolExecutor(_blas.threads, "otshift") as pool:
         try:
-            return collect(pool.map(run, tasks))
+            running = {pool.submit(work, mine) for _ in range(min(_blas.threads, most))}
+            while running:
+                done, running = wait(running, 0.05, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
+                tick()
         finally:
             cancelled.set()
-            pool.shutdown(cancel_futures=True)
