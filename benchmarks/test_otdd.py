@@ -56,9 +56,8 @@ def test_all_of_mnist_and_fashion(compare, report, load):
     compare(partial(otdd, *data), partial(tiled_product, *data), rounds=1)
 
 
-@pytest.mark.parametrize("pair", [("office31_amazon", "office31_webcam")], ids=["office"])
-def test_embeddings(compare, load, pair):
-    data = [load(name) for name in pair]
+def test_embeddings(compare, load):
+    data = load("office31_amazon"), load("office31_webcam")
     compare(partial(otdd, *data), partial(tiled_product, *data), baseline_rounds=3)
 
 
@@ -77,7 +76,7 @@ def test_awkward(compare, load, kind, other_rows):
     random = np.random.default_rng(1)
     data = [(AWKWARD[kind](random, n), random.integers(3, size=n)) for n in (20_000, other_rows)]
     images = load("mnist_train", 20_000), load("fashion_train", 20_000)
-    compare(partial(otdd, *data), partial(otdd, *images), rounds=2)
+    compare(partial(otdd, *data), partial(otdd, *images), rounds=2, baseline_rounds=2)
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,9 @@ def test_ctrl_c_cancels_the_tasks_and_leaves_no_thread():
     before = global_state()
     with pytest.raises(KeyboardInterrupt):
         threads.parallel_map(endless, range(1000), work=np.inf)
+    for thread in threading.enumerate():  # One that was just starting is not waited for.
+        if thread.name.startswith("otshift"):
+            thread.join(10)
     assert len(started) < 1000
     assert global_state() == before
 

@@ -100,6 +100,7 @@ def _on_threads(run: Callable[[], None], most: int, tick: Callable[[], None]) ->
 
     def work(limit_blas: bool) -> None:
         _cancelled.set(cancelled)
+        checkpoint()
         if limit_blas:  # Some builds of BLAS keep a count for each thread.
             _blas_libraries().limit(limits=1)
         run()
