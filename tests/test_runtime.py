@@ -45,7 +45,7 @@ def test_threads_change_neither_the_number_nor_global_state():
     before = global_state()
     with ThreadPoolExecutor(3) as pool:
         values = list(pool.map(lambda _: otshift.otdd(A, B), range(6)))
-    assert values == pytest.approx([value] * 6, rel=1e-9)
+    assert values == [value] * 6
     with threadpool_limits(1):
         assert otshift.otdd(A, B) == value
     assert global_state() == before
@@ -57,6 +57,7 @@ def test_ctrl_c_cancels_the_tasks_and_leaves_no_thread():
     def endless(task):
         started.append(task)
         if task == 0:
+            time.sleep(0.3)  # Let the caller finish starting its threads.
             _thread.interrupt_main()
         for _ in range(6000):
             time.sleep(0.01)

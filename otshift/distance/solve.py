@@ -9,22 +9,21 @@ from scipy.sparse import csr_array
 
 from otshift.arrays import Floats
 from otshift.data.adapter import with_features
-from otshift.data.dataset import Dataset
 from otshift.data.table import ClassTable
-from otshift.distance.class_costs import METHODS, ClassCosts, as_given, by_transport, from_moments
-from otshift.distance.metric import METRICS, Geometry, geometry
+from otshift.distance.checks import check_datasets, check_options
+from otshift.distance.class_costs import ClassCosts, as_given, by_transport, from_moments
+from otshift.distance.metric import Geometry, geometry
 from otshift.distance.result import OTDDResult
 from otshift.distance.sample import Sample
 from otshift.options import SolverOptions, choice, number, value_only
+from otshift.runtime.blas import single_threaded_blas
 from otshift.runtime.progress import progress_bar
-from otshift.runtime.threads import single_threaded_blas
 from otshift.transport.certificate import RESOLUTION, Solution, Tolerance
 from otshift.transport.cost import Cost
 from otshift.transport.engine import solve
 from otshift.transport.ground import Euclidean
 
 CLASS_SHARE = 0.3  # Of the tolerance, for the class costs.
-MOST_CLASS_PAIRS = 10**8
 
 
 def solve_otdd(
@@ -92,10 +91,10 @@ def solve_otdd(
     p = choice("p", p, (1, 2))
     feature_weight = number("feature_weight", feature_weight, least=0)
     label_weight = number("label_weight", label_weight, least=0)
-    _check_options(method, p, metric, feature_weight, label_weight, class_costs is not None)
+    check_options(method, p, metric, feature_weight, label_weight, class_costs is not None)
     a, b = with_features(a, "a"), with_features(b, "b")
     names = a.name or "a", b.name or "b"
-    _check_datasets(a, b, names, needs_labels=label_weight > 0)
+    check_datasets(a, b, names, needs_labels=label_weight > 0)
     left, right = a.remember(Sample.of), b.remember(Sample.of)
     given = None if class_costs is None else as_given(class_costs, left.classes, right.classes)
 
@@ -105,6 +104,7 @@ def solve_otdd(
         tolerance = Tolerance(options.tol, RESOLUTION * scale, p)
         table = None
         if label_weight:
+            # The absolute part counts once for each pair, so it gets less than its share.
             for_classes = tolerance.before_weight(4 * label_weight).part(CLASS_SHARE)
             if given is not None:
                 table = given
@@ -144,60 +144,6 @@ otdd = value_only(
     `solve_otdd` gives the definition, and returns the proof and the plan too.
     """,
 )
-
-
-def _check_options(
-    method: str, p: int, metric: Any, feature_weight: float, label_weight: float, has_table: bool
-) -> None:
-    choice("method", method, METHODS)
-    if not callable(metric):
-        choice("metric, unless it is a function,", metric, METRICS)
-    if not feature_weight and not label_weight:
-        raise ValueError("feature_weight and label_weight are both 0, so nothing is compared.")
-    if has_table and not label_weight:
-        raise ValueError("class_costs is given, but label_weight=0 would ignore it.")
-    if label_weight and not has_table and method != "exact" and (p, metric) != (2, "euclidean"):
-        raise ValueError(
-            f'method={method!r} is defined only for p=2 and metric="euclidean". Use method="exact".'
-        )
-
-
-def _check_datasets(a: Dataset, b: Dataset, names: tuple[str, str], needs_labels: bool) -> None:
-    for dataset, name in zip((a, b), names, strict=True):
-        if dataset.y is None and needs_labels:
-            raise ValueError(
-                f"Dataset {name!r} has no labels. Pass an (x, y) tuple, or set label_weight=0."
-            )
-        if dataset.y is not None and dataset.y.ndim > 1:
-            raise ValueError(
-                f"Dataset {name!r} has probability rows, but the OTDD needs one class for each "
-                "row, such as y.argmax(axis=1)."
-            )
-    widths = [int(np.prod(dataset.row_shape)) for dataset in (a, b)]
-    if widths[0] != widths[1]:
-        raise ValueError(
-            f"Dataset {names[0]!r} has {widths[0]} columns and {names[1]!r} has {widths[1]}. "
-            "Both need the same features."
-        )
-    axes = [[length for length in dataset.row_shape if length > 1] for dataset in (a, b)]
-    if min(map(len, axes)) > 1 and axes[0] != axes[1]:
-        raise ValueError(
-            f"The rows of {names[0]!r} have shape {a.row_shape} and those of {names[1]!r} have "
-            f"{b.row_shape}, so their entries would not line up. Put the axes in the same order."
-        )
-    if a.columns and b.columns and a.columns != b.columns:
-        left, right = next(
-            pair for pair in zip(a.columns, b.columns, strict=True) if pair[0] != pair[1]
-        )
-        raise ValueError(
-            f"Dataset {names[0]!r} has the column {left!r} where {names[1]!r} has {right!r}. "
-            "Give both the same columns in the same order."
-        )
-    if len(a.classes) * len(b.classes) > MOST_CLASS_PAIRS:
-        raise ValueError(
-            f"{len(a.classes)} by {len(b.classes)} classes is past the limit of "
-            f"{MOST_CLASS_PAIRS:,} pairs. Merge some classes."
-        )
 
 
 def _row_cost(

@@ -6,8 +6,8 @@ import numpy as np
 
 from otshift.data.adapter import with_labels
 from otshift.options import SolverOptions, number, value_only
+from otshift.runtime.blas import single_threaded_blas
 from otshift.runtime.progress import progress_bar
-from otshift.runtime.threads import single_threaded_blas
 from otshift.shift.cloud import Cloud, setting, united
 from otshift.shift.result import LabelShiftResult
 from otshift.shift.simplex import between_clouds, between_vertices

@@ -43,6 +43,8 @@ class Tree(NamedTuple):
 
 
 class NetworkSimplex:
+    """Starts with all mass running through the root. `costs` are reduced by a warm start."""
+
     def __init__(
         self, rows: Integers, columns: Integers, costs: Floats, supply: Integers, demand: Integers
     ) -> None:
