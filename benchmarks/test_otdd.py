@@ -13,6 +13,7 @@ PAIRS = {
     "mnist-fashion": ("mnist_train", "fashion_train"),
     "kmnist-emnist": ("kmnist_test", "emnist_a_to_m"),
     "mnist-usps": ("mnist_test", "usps_train"),
+    "fashion-kmnist": ("fashion_train", "kmnist_test"),
 }
 
 
