@@ -28,7 +28,7 @@ class SolverOptions:
         return cls(
             number("tol", tol, least=0, below=1),
             choice("solver", solver, SOLVERS),
-            None if max_iter is None else min(int(max_iter), 2**62),
+            None if max_iter is None else int(max_iter),
             bool(progress),
         )
 

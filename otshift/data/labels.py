@@ -57,14 +57,14 @@ def in_order(classes: Iterable[Hashable]) -> Classes:
 
 
 def _as_array(y: Any) -> np.ndarray:
-    if not isinstance(y, list | tuple) or any(
-        map(_is_row, y if y and isinstance(y[0], tuple) else y[:1])
-    ):
-        try:
-            return as_numpy(y)
-        except ValueError as error:
-            raise ValueError(f"the label rows differ in length ({error}).") from error
-    return np.fromiter(y, object, len(y))  # Left to itself, numpy would turn 1 into "1".
+    if isinstance(y, list | tuple):
+        telling = y if y and isinstance(y[0], tuple) else y[:1]  # Any one tuple may hold floats.
+        if not any(map(_is_row, telling)):
+            return np.fromiter(y, object, len(y))  # Left to itself, numpy would turn 1 into "1".
+    try:
+        return as_numpy(y)
+    except ValueError as error:
+        raise ValueError(f"the label rows differ in length ({error}).") from error
 
 
 def _is_row(item: Any) -> bool:
@@ -83,7 +83,8 @@ def _plain(label: Any) -> Hashable:
 
 
 def _encoded(labels: np.ndarray) -> tuple[Integers, Classes]:
-    if labels.dtype.kind in "biufUS":
+    numpy_sorts = labels.dtype.kind in "biufUS"
+    if numpy_sorts:
         values, codes = np.unique(labels, return_inverse=True)
         found = list(map(_plain, values))
     else:
@@ -97,7 +98,7 @@ def _encoded(labels: np.ndarray) -> tuple[Integers, Classes]:
     if missing.any():
         row = missing[codes].argmax()
         raise ValueError(f"row {row} has a missing or infinite label ({found[codes[row]]}).")
-    if labels.dtype.kind in "biufUS":
+    if numpy_sorts:
         return codes, tuple(found)
     names = in_order(found)
     return _positions(tuple(found), names, codes)[codes], names

@@ -158,7 +158,7 @@ def _row_cost(
     if feature_weight:
         cost = Cost.between(space.ground, space.x, space.y, feature_weight * space.factor)
     else:  # With no columns, the rows of a class are identical, and the engine merges them.
-        cost = Cost.between(Euclidean(2), np.zeros((len(a.x), 0)), np.zeros((len(b.x), 0)), 1)
+        cost = Cost.between(Euclidean(2), np.zeros((len(a.x), 0)), np.zeros((len(b.x), 0)))
     if table is None:
         return cost
     return replace(cost, table=label_weight * table.lower, row_class=a.codes, column_class=b.codes)

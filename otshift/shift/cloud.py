@@ -70,7 +70,9 @@ def united(a: Classes, b: Classes, names: tuple[str, str]) -> Classes:
             f"({describe(right)}). Convert one side, or name its classes with "
             "Dataset(x, y, classes=...)."
         )
-    return a if in_b <= in_a else b if in_a <= in_b else in_order(in_a | in_b)
+    if in_b <= in_a:
+        return a
+    return b if in_a <= in_b else in_order(in_a | in_b)
 
 
 def setting(a: Classes, b: Classes) -> str:

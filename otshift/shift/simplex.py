@@ -45,7 +45,7 @@ def between_clouds(a: Cloud, b: Cloud, classes: Classes, p: float, options: Solv
     unmatched = 0.0
     for points, weights in ((u, a.weights), (v, b.weights)):
         unmatched += math.fsum(weights * (points[:, ~common] ** p).sum(axis=1))
-    cost = Cost.between(_ground(p), u.compress(common, axis=1), v.compress(common, axis=1), 1)
+    cost = Cost.between(_ground(p), u.compress(common, axis=1), v.compress(common, axis=1))
     cost = replace(cost, table=np.array([[unmatched]]))
     spread = math.sqrt(variance(np.concatenate([u, v]), np.concatenate([a.weights, b.weights]) / 2))
     tolerance = Tolerance(options.tol, RESOLUTION * spread)

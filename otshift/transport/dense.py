@@ -12,10 +12,10 @@ def solve_dense(cost: Cost, a: Floats, b: Floats) -> tuple[Plan, Floats, Floats]
     """Return an optimal plan and feasible potentials."""
     import ot
 
-    matrix = cost.tile(
-        cost.ground.tiles(cost.x, cost.y, Precision.DOUBLE), slice(None), slice(None)
-    )
-    unit = matrix.max() if matrix.max() > 0 else 1.0  # POT's own tolerances assume costs near 1.
+    tiles = cost.ground.tiles(cost.x, cost.y, Precision.DOUBLE)
+    matrix = cost.tile(tiles, slice(None), slice(None))
+    largest = matrix.max()
+    unit = largest if largest > 0 else 1.0  # POT's own tolerances assume costs near 1.
     flows, log = ot.emd(
         a, b, matrix / unit, numItermax=2**31, log=True, center_dual=False, check_marginals=False
     )

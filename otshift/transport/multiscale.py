@@ -21,6 +21,7 @@ from otshift.transport.tiling import Tiling
 
 COARSEST = 800  # Up to this many rows, a level starts from its whole matrix.
 MOST_ROUNDS = 100
+MOST_PIVOTS = 2**62  # As good as no limit, and fits the kernel's integers.
 WARMING = "warm start"
 NEARLY = 30  # From this many times the allowed gap, one more round usually closes it.
 
@@ -32,7 +33,7 @@ def solve_multiscale(
     if len(supply) < len(demand):  # Rows are the longer side from here on.
         plan, g, f = solve_multiscale(cost.transposed(), demand, supply, tolerance, most_pivots)
         return plan.transposed(), f, g
-    pivots = 2**62 if most_pivots is None else most_pivots
+    pivots = MOST_PIVOTS if most_pivots is None else min(most_pivots, MOST_PIVOTS)
     job = _Job(cost, tolerance, Tiling(cost), np.random.default_rng(0), pivots)
     rows, columns = (Side(np.arange(len(masses)), masses) for masses in (supply, demand))
     if len(supply) > COARSEST:
