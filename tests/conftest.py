@@ -1,7 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from otshift.transport import engine, multiscale, tiling
+from otshift.transport import engine
+from otshift.transport.lp import multiscale, tiling
 
 settings.register_profile(
     "seeded",

@@ -7,11 +7,11 @@ import oracle
 import pytest
 from scipy.spatial.distance import cdist
 
-from otshift.transport import tiling
 from otshift.transport.certificate import Tolerance
 from otshift.transport.cost import Cost
 from otshift.transport.engine import solve
 from otshift.transport.ground import Euclidean, Manhattan, Precision
+from otshift.transport.lp import tiling
 
 TOLERANCE = Tolerance(1e-3, 1e-6, 2)
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from otshift.arrays import Floats
 from otshift.transport.certificate import Solution, Tolerance, certify
 from otshift.transport.cost import Cost
-from otshift.transport.dense import solve_dense
 from otshift.transport.duplicates import distinct
+from otshift.transport.lp.dense import solve_dense
 from otshift.transport.plan import Plan, integer_masses, split, totals
 
 DENSE_POINTS = 512  # Up to this many rows and columns together, the whole matrix is quickest.
@@ -29,7 +29,7 @@ def solve(
 def _solve_large(
     cost: Cost, a: Floats, b: Floats, tolerance: Tolerance, most_pivots: int | None
 ) -> tuple[Plan, Floats, Floats]:
-    from otshift.transport.multiscale import solve_multiscale
+    from otshift.transport.lp.multiscale import solve_multiscale
 
     supply, demand = integer_masses(a, b)
     rows, row_groups = distinct(cost.x, cost.row_class)

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from otshift.arrays import Floats, Integers
-from otshift.transport.annealing import annealed
-from otshift.transport.candidates import Candidates
 from otshift.transport.certificate import Tolerance
-from otshift.transport.coarsening import GROUP, Side, ordered_sides
 from otshift.transport.cost import Cost
+from otshift.transport.lp.annealing import annealed
+from otshift.transport.lp.candidates import Candidates
+from otshift.transport.lp.coarsening import GROUP, Side, ordered_sides
+from otshift.transport.lp.pricing import Prices, breadth, price
+from otshift.transport.lp.tiling import Tiling
 from otshift.transport.plan import Plan, north_west, split
-from otshift.transport.pricing import Prices, breadth, price
-from otshift.transport.tiling import Tiling
 
 COARSEST = 800  # Up to this many rows, a level starts from its whole matrix.
 MOST_ROUNDS = 100

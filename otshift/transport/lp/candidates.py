@@ -4,11 +4,11 @@ import numpy as np
 
 from otshift.arrays import EPSILON, Floats, Integers
 from otshift.runtime.threads import checkpoint
-from otshift.transport.coarsening import Side
 from otshift.transport.cost import Cost
-from otshift.transport.network_simplex import NetworkSimplex
+from otshift.transport.lp.coarsening import Side
+from otshift.transport.lp.network_simplex import NetworkSimplex
+from otshift.transport.lp.smoothing import smooth, tighten
 from otshift.transport.plan import UNIT, Plan, joined
-from otshift.transport.smoothing import smooth, tighten
 
 COOLINGS = 6  # At most this many halvings of the Sinkhorn temperature.
 WIDENINGS = 200  # Doublings of the reach: more than any costs need.

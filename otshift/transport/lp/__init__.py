@@ -1,0 +1,1 @@
+"""The linear programme: column generation and the network simplex, in numpy and numba."""
