@@ -23,6 +23,18 @@ def row_blocks(count: int, width: int) -> list[slice]:
     return blocks(count, 2**17 // max(width, 1))
 
 
+def alike(heights: Integers, most_rows: int) -> list[Integers]:
+    """Group the items of positive height into stacks of `most_rows` in which little is padding."""
+    order = np.argsort(-heights, kind="stable")[: np.count_nonzero(heights)]
+    groups = []
+    while len(order):
+        tallest = heights[order[0]]
+        group = order[: max(most_rows // tallest, 1)]
+        groups.append(group[1.25 * heights[group] + 8 >= tallest])
+        order = order[len(groups[-1]) :]
+    return groups
+
+
 def variance(points: Floats, weights: Floats) -> float:
     """Return the weighted mean squared distance of points from their mean."""
     deviations = points - weights @ points

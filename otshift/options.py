@@ -2,14 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
 
 Arguments = ParamSpec("Arguments")
 Choice = TypeVar("Choice")
 
-SOLVERS = ("auto", "lp")
+SOLVERS = ("auto", "lp", "sinkhorn", "dual")
+SMALLEST_REG = 1e-200
 
 
 @dataclass(frozen=True)
@@ -19,18 +22,51 @@ class SolverOptions:
     tol: float = 1e-3
     solver: str = "auto"
     max_iter: int | None = None
+    seed: int = 0
     progress: bool = True
 
     @classmethod
-    def checked(cls, tol: Any, solver: Any, max_iter: Any, progress: Any) -> "SolverOptions":
-        if max_iter is not None and not (isinstance(max_iter, Integral) and int(max_iter) >= 0):
-            raise ValueError(f"max_iter must be None or a whole number from 0, not {max_iter!r}.")
+    def checked(
+        cls, tol: Any, solver: Any, max_iter: Any, random_state: Any, progress: Any
+    ) -> "SolverOptions":
+        if isinstance(random_state, np.random.Generator | np.random.RandomState):
+            random_state = int.from_bytes(random_state.bytes(8))
         return cls(
             number("tol", tol, least=0, below=1),
             choice("solver", solver, SOLVERS),
-            None if max_iter is None else int(max_iter),
-            bool(progress),
+            _count("max_iter", max_iter),
+            _count("random_state, unless it is a numpy generator,", random_state) or cls.seed,
+            flag("progress", progress),
         )
+
+    def without_entropy(self) -> "SolverOptions":
+        """Return the options for a part of the work that `reg` does not apply to."""
+        return replace(self, solver="auto") if self.solver == "dual" else self
+
+
+def checked_reg(reg: Any, solver: str = "auto") -> float | None:
+    """Return `reg`, if the solver can honour it."""
+    if reg is None:
+        if solver == "dual":
+            raise ValueError('solver="dual" climbs the entropic semi-dual, so it needs reg=.')
+        return None
+    if not (isinstance(reg, Real) and SMALLEST_REG <= float(reg) <= 1 / SMALLEST_REG):
+        raise ValueError(f"reg must be a positive number, or None for no entropy, not {reg!r}.")
+    if solver == "lp":
+        raise ValueError('solver="lp" cannot honour reg=. Use "auto", "sinkhorn" or "dual".')
+    return float(reg)
+
+
+def flag(name: str, value: object) -> bool:
+    if not (isinstance(value, Integral | np.bool_) and value in (0, 1)):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _count(name: str, value: Any) -> int | None:
+    if value is not None and not (isinstance(value, Integral) and int(value) >= 0):
+        raise ValueError(f"{name} must be None or a whole number from 0, not {value!r}.")
+    return None if value is None else int(value)
 
 
 def choice(name: str, value: object, choices: Sequence[Choice]) -> Choice:

@@ -12,7 +12,7 @@ from otshift.transport.certificate import Tolerance
 
 
 def gaussian_costs(a, b, tol):
-    samples = (Sample.of(Dataset(*side)) for side in (a, b))
+    samples = (Sample.of(Dataset(*side), "cpu") for side in (a, b))
     return from_moments("gaussian", *samples, Tolerance(tol, 1e-9, 2))
 
 

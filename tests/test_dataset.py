@@ -10,7 +10,7 @@ import torch
 from problems import blobs
 
 from otshift import Dataset, otdd, solve_otdd
-from otshift.distance import class_costs
+from otshift.distance import bures
 
 (X, Y), B = blobs(0), blobs(1, 45)
 
@@ -83,8 +83,8 @@ def test_arguments_are_not_changed():
 
 
 def test_statistics_are_remembered_until_the_features_change(monkeypatch):
-    calls, factor = [], class_costs.stacked_factors
-    monkeypatch.setattr(class_costs, "stacked_factors", lambda s: calls.append(1) or factor(s))
+    calls, factor = [], bures.stacked_factors
+    monkeypatch.setattr(bures, "stacked_factors", lambda s: calls.append(1) or factor(s))
     x = X.copy()
     a, b = Dataset(x, Y), Dataset(*B)
     assert np.shares_memory(a.x, x)

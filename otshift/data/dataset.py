@@ -1,6 +1,5 @@
 """A dataset: features, labels and weights, checked once."""
 
-import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -8,8 +7,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from otshift.arrays import Floats
-from otshift.data.features import as_floats, checked_features, column_names, normalised_weights
+from otshift.data.features import (
+    as_features,
+    checked_features,
+    checksum,
+    column_names,
+    normalised_weights,
+)
 from otshift.data.labels import Classes, read_labels
+from otshift.runtime.devices import HOST, Array, device_of
 
 Value = TypeVar("Value")
 
@@ -38,11 +44,14 @@ class Dataset:
     Attributes
     ----------
     x : ndarray of shape (rows, columns), or None
+        A tensor, if it was given on a GPU.
     y : ndarray of shape (rows,) or (rows, classes), or None
         Each row's position in `classes`, or its probabilities.
     weights : ndarray of shape (rows,)
     classes : tuple
     name : str or None
+    device : str
+        Where the features, or else the labels, were given: "cpu" or such as "cuda:0".
     row_shape : tuple
         The shape of a row before it was flattened.
     columns : tuple of str
@@ -59,15 +68,16 @@ class Dataset:
         name: str | None = None,
     ) -> None:
         self.name = name
-        self._x: Floats | None = None
+        self._x: Array = None
         self._y: np.ndarray | None = None
         self._classes: Classes = ()
         self.row_shape: tuple[int, ...] = ()
         self.columns = column_names(x)
+        self._label_device = device_of(y)
         with _naming(name):
             if x is not None:
-                features = as_floats(x, "the features")
-                self._x, self.row_shape = checked_features(features), features.shape[1:]
+                features = as_features(x)
+                self._x, self.row_shape = checked_features(features), tuple(features.shape[1:])
             if y is not None:
                 self._y, self._classes = read_labels(y, classes)
             elif classes is not None:
@@ -83,7 +93,7 @@ class Dataset:
     def _freeze(self) -> None:
         """Make the arrays read-only, since what is remembered depends on them."""
         for array in (self._x, self._y, self._weights):
-            if array is not None:
+            if isinstance(array, np.ndarray):
                 array.flags.writeable = False
         self._memory: dict[Hashable, Any] = {}
         self._checksum: int | None = None
@@ -96,7 +106,7 @@ class Dataset:
         self._freeze()
 
     @property
-    def x(self) -> Floats | None:
+    def x(self) -> Array:
         return self._x
 
     @property
@@ -111,6 +121,10 @@ class Dataset:
     def classes(self) -> Classes:
         return self._classes
 
+    @property
+    def device(self) -> str:
+        return self._label_device if device_of(self._x) == HOST else device_of(self._x)
+
     def __len__(self) -> int:
         return len(self.weights)
 
@@ -121,19 +135,19 @@ class Dataset:
         parts += [] if self.y is None else [f"{len(self.classes)} classes"]
         return f"Dataset({', '.join(parts)})"
 
-    def remember(self, compute: Callable[["Dataset"], Value]) -> Value:
-        """Return `compute(self)`, which is computed once for as long as the features stand."""
-        memory = self._memory
-        if compute not in memory:
-            memory[compute] = compute(self)
-        return memory[compute]
+    def remember(self, compute: Callable[..., Value], *arguments: Hashable) -> Value:
+        """Return `compute(self, *arguments)`, computed once for as long as the features stand."""
+        memory, key = self._memory, (compute, arguments)
+        if key not in memory:
+            memory[key] = compute(self, *arguments)
+        return memory[key]
 
     def recheck(self, fallback_name: str) -> None:
         """Forget what was remembered if the features have been changed in place."""
-        if self.x is not None and (checksum := zlib.crc32(self.x.data)) != self._checksum:
+        if self.x is not None and (latest := checksum(self.x)) != self._checksum:
             with _naming(self.name or fallback_name):
                 checked_features(self.x)
-            self._memory, self._checksum = {}, checksum
+            self._memory, self._checksum = {}, latest
 
 
 @contextmanager

@@ -1,24 +1,24 @@
 """Users' features and weights as checked numpy arrays."""
 
 import math
-import sys
+import zlib
 from typing import Any
 
 import numpy as np
 
 from otshift.arrays import Floats
+from otshift.runtime.devices import HOST, Array, device_of, is_tensor, namespace, on_host
 
 MAGNITUDE = 1e70  # Beyond this, or wholly below its inverse, powers of distances leave float64.
 
 
 def as_numpy(values: Any) -> np.ndarray:
     """Return an array, which shares memory where it can. Masked entries become missing values."""
-    torch = sys.modules.get("torch")  # There are no tensors unless the user has imported it.
-    if torch and isinstance(values, list) and values and isinstance(values[0], torch.Tensor):
+    if isinstance(values, list) and values and is_tensor(values[0]):
         return np.array([as_numpy(row) for row in values])
-    if torch and isinstance(values, torch.Tensor):
-        values = values.float() if values.dtype == torch.bfloat16 else values
-        return np.asarray(values.numpy(force=True))
+    if is_tensor(values):
+        narrow = values.is_floating_point() and values.itemsize < 4  # numpy has no bfloat16.
+        return on_host(values.float() if narrow else values)
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         return np.where(values.mask, np.array(None), values.data)
     return np.asarray(values)
@@ -53,15 +53,32 @@ def as_floats(values: Any, what: str) -> Floats:
         raise ValueError(problem) from error
 
 
-def checked_features(x: Floats) -> Floats:
+def as_features(values: Any) -> Array:
+    """Do `as_floats`, but leave a tensor that is on a GPU there."""
+    if device_of(values) == HOST or values.ndim == 0 or values.is_complex() or values.is_sparse:
+        return as_floats(values, "the features")
+    single = values.itemsize < (8 if values.is_floating_point() else 4)
+    return (values.detach().float() if single else values.detach().double()).contiguous()
+
+
+def checksum(x: Array) -> int:
+    if not is_tensor(x):
+        return zlib.crc32(x.data)
+    bits = x.view(namespace(x).int32)  # A change shows in the sum of its row or of its column.
+    sums = (bits.sum(dim=axis, dtype=bits.dtype) for axis in (0, 1))
+    return zlib.crc32(np.concatenate([on_host(part) for part in sums]).data)
+
+
+def checked_features(x: Array) -> Array:
     """Return the rows flattened, as a view, if they are finite and of a workable size."""
     if not len(x):
         raise ValueError("it has no rows.")
-    if not x.size:
+    if 0 in x.shape:
         raise ValueError("the features have no columns.")
     x = x.reshape(len(x), -1)
-    largest = float(np.maximum(x.max(), -x.min()))
+    largest = float(namespace(x).maximum(x.max(), -x.min()))
     if not largest <= MAGNITUDE:
+        x = on_host(x)
         row, column = divmod(int(np.argmin(np.abs(x) <= np.float64(MAGNITUDE))), x.shape[1])
         raise ValueError(
             f"row {row} has {x[row, column]} in column {column}. "

@@ -4,13 +4,15 @@ With `Σ = FᵀF`, the last trace is the sum of the singular values of `F F'ᵀ`
 """
 
 from functools import cache, partial
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 
 from otshift.arrays import EPSILON, Floats, Integers
 from otshift.distance.factors import STACK_ROWS, Stack, accurate_factor
+from otshift.distance.factors import stacked_factors as stacked_factors
 from otshift.distance.sample import BLOCK_ROWS, Sample
+from otshift.runtime.devices import is_tensor
 from otshift.runtime.lapack import congruence, eigenvalues
 from otshift.runtime.threads import parallel_map
 
@@ -24,7 +26,12 @@ def bures_table(a: Sample, b: Sample, left: list[Stack], right: list[Stack]) -> 
 
     rows, other_rows = (sum(s.factors[..., 0].size for s in side) for side in (left, right))
     work = rows * other_rows * (2 * a.x.shape[1] + 100)
-    parallel_map(fill, list(product(left, right)), work, "class costs")
+    pairs = list(product(left, right))
+    if a is b:  # Half of the table is enough, and a lone class is at 0 from itself.
+        pairs = [*combinations(left, 2), *((s, s) for s in left if len(s.classes) > 1)]
+    parallel_map(fill, pairs, work, "class costs")
+    if a is b:
+        fidelity = np.where(fidelity.any(axis=0), fidelity, fidelity.swapaxes(1, 2))
     traces = a.traces[:, None] + b.traces
     cross, error = 2 * np.outer(np.sqrt(a.traces), np.sqrt(b.traces)) * fidelity
     error += (a.x.shape[1] + BLOCK_ROWS) * EPSILON * traces
@@ -105,5 +112,8 @@ def accurate_bures(a: Sample, b: Sample, pairs: list[tuple[int, int]]) -> Floats
         norms = np.sqrt(a.traces[pair[0]]) * np.sqrt(b.traces[pair[1]])
         return max(cost - sum(tall.shape) * EPSILON * norms, 0), cost, cost
 
+    if is_tensor(a.x):  # The threads below get only numpy's part of the work.
+        for i, j in pairs:
+            factor_a(i), factor_b(j)
     work = len(pairs) * 20 * min(a.x.shape) ** 2 * a.x.shape[1]
     return np.array(parallel_map(bounds, pairs, work, "close classes")).T

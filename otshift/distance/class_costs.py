@@ -1,6 +1,6 @@
 """The cost between each class of one dataset and each class of the other, with error bounds."""
 
-from itertools import product
+from importlib import import_module
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,18 +10,17 @@ from scipy.spatial.distance import cdist
 from otshift.arrays import EPSILON, Floats
 from otshift.data.features import as_floats
 from otshift.data.labels import Classes, describe
-from otshift.distance.bures import accurate_bures, bures_table
-from otshift.distance.factors import Stack, stacked_factors
-from otshift.distance.metric import Geometry
+from otshift.distance import bures
 from otshift.distance.sample import Sample
-from otshift.runtime.threads import parallel_map
+from otshift.options import SolverOptions
+from otshift.runtime.devices import is_tensor
 from otshift.transport.certificate import Tolerance
 from otshift.transport.cost import Cost
-from otshift.transport.engine import solve
+from otshift.transport.engine import solve_pairs
 
 METHODS = ("gaussian", "exact", "upper_bound", "diagonal", "means")
 
-_factors: WeakKeyDictionary[Sample, list[Stack]] = WeakKeyDictionary()
+_factors: WeakKeyDictionary[Sample, Any] = WeakKeyDictionary()
 
 
 class ClassCosts(NamedTuple):
@@ -43,11 +42,15 @@ def from_moments(method: str, a: Sample, b: Sample, tolerance: Tolerance) -> Cla
     elif method == "diagonal":
         table = table + cdist(*(np.sqrt(s.moments.variances) for s in (a, b)), "sqeuclidean")
     elif method == "gaussian":
-        table = table + bures_table(a, b, _factors_of(a), _factors_of(b))
+        table = table + _bures_table(a, b)
+        if a is b:
+            table = np.triu(table, 1)
         i, j = np.nonzero(table[2] - table[0] > tolerance.gap(table[2]))
         if len(i):
             pairs = list(zip(i.tolist(), j.tolist(), strict=True))
-            table[:, i, j] = means[i, j] + accurate_bures(a, b, pairs)
+            table[:, i, j] = means[i, j] + bures.accurate_bures(a, b, pairs)
+        if a is b:
+            table += table.swapaxes(1, 2)
 
     # Each cost is a squared distance, which rounding in the moments moves by at most `error`.
     radius_a, radius_b = (
@@ -58,27 +61,24 @@ def from_moments(method: str, a: Sample, b: Sample, tolerance: Tolerance) -> Cla
     return ClassCosts(lower, np.array(table[1]), upper)
 
 
-def _factors_of(sample: Sample) -> list[Stack]:
-    if sample not in _factors:
-        _factors[sample] = stacked_factors(sample)
-    return _factors[sample]
+def _bures_table(a: Sample, b: Sample) -> Floats:
+    route: Any = import_module("otshift.distance.polar") if is_tensor(a.x) else bures
+    for sample in (a, b):
+        if sample not in _factors:
+            _factors[sample] = route.stacked_factors(sample)
+    return route.bures_table(a, b, _factors[a], _factors[b])
 
 
 def by_transport(
-    a: Sample, b: Sample, geometry: Geometry, tolerance: Tolerance, most_pivots: int | None
+    a: Sample, b: Sample, cost: Cost, tolerance: Tolerance, options: SolverOptions
 ) -> ClassCosts:
     """Return the costs of `"exact"`: one transport problem for each pair of classes."""
-    cost = Cost.between(geometry.ground, geometry.x, geometry.y, geometry.factor)
-
-    def bounds(pair: tuple[int, int]) -> tuple[float, float]:
-        (rows, weights), (columns, other_weights) = a.members[pair[0]], b.members[pair[1]]
-        solution = solve(cost.take(rows, columns), weights, other_weights, tolerance, most_pivots)
-        return solution.lower, solution.upper
-
-    shape = len(a.classes), len(b.classes)
-    pairs = list(product(range(shape[0]), range(shape[1])))
-    work = len(a.x) * len(b.x) * (2 * a.x.shape[1] + 100)
-    lower, upper = np.array(parallel_map(bounds, pairs, work, "class costs")).T.reshape(2, *shape)
+    wanted = np.ones((len(a.classes), len(b.classes)), bool)
+    mirrored = a is b and cost.ground.order is not None  # A user's metric need not be symmetric.
+    bounds = solve_pairs(
+        cost, a.members, b.members, np.triu(wanted, 1) if mirrored else wanted, tolerance, options
+    )
+    lower, upper = bounds + bounds.swapaxes(1, 2) if mirrored else bounds
     return ClassCosts(lower, upper, upper)
 
 

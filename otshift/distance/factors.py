@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from otshift.arrays import EPSILON, Floats, Integers
+from otshift.arrays import EPSILON, Floats, Integers, alike
 from otshift.distance.sample import BLOCK_ROWS, Sample
+from otshift.runtime.devices import Array, namespace, on_host
 from otshift.runtime.threads import parallel_map
 
 STACK_ROWS = 512  # Small classes are stacked up to this many rows, to be handled together.
@@ -42,19 +43,8 @@ def stacked_factors(sample: Sample) -> list[Stack]:
     counts = np.bincount(sample.codes)
     heights = np.minimum(counts, np.count_nonzero(sample.moments.variances, axis=1))
     work = float(counts @ heights) * sample.x.shape[1]
-    return parallel_map(lambda group: _stack(sample, group), _alike(heights), work, "covariances")
-
-
-def _alike(heights: Integers) -> list[Integers]:
-    """Group the classes of positive height so that little is padding."""
-    order = np.argsort(-heights, kind="stable")[: np.count_nonzero(heights)]
-    groups = []
-    while len(order):
-        tallest = heights[order[0]]
-        group = order[: max(STACK_ROWS // tallest, 1)]
-        groups.append(group[1.25 * heights[group] + 8 >= tallest])
-        order = order[len(groups[-1]) :]
-    return groups
+    groups = alike(heights, STACK_ROWS)
+    return parallel_map(lambda group: _stack(sample, group), groups, work, "covariances")
 
 
 def _stack(sample: Sample, classes: Integers) -> Stack:
@@ -84,18 +74,22 @@ def _stack(sample: Sample, classes: Integers) -> Stack:
 def accurate_factor(sample: Sample, k: int) -> Floats:
     """Return `F` with `FᵀF = Σ` by QR, which loses none of the digits that forming `Σ` does."""
     columns = np.flatnonzero(sample.moments.variances[k])
-    pending: list[Floats] = []
+    pending: list[Array] = []
     for block in sample.deviations(k, columns, 1):
         pending.append(block)
         if sum(map(len, pending)) > max(4 * len(columns), 4096):
             pending = [_shortened(pending)]
     rows = _shortened(pending)
     factor = np.zeros((len(rows), sample.x.shape[1]))
-    factor[:, columns] = rows
+    factor[:, columns] = on_host(rows)
     return factor
 
 
-def _shortened(blocks: list[Floats]) -> Floats:
+def _shortened(blocks: list[Array]) -> Array:
     """Return no more rows than columns, with the same `FᵀF` as the blocks together."""
-    rows = np.concatenate(blocks)
-    return rows if len(rows) <= rows.shape[1] else np.asarray(np.linalg.qr(rows, mode="r"))
+    xp = namespace(blocks[0])
+    rows = xp.concatenate(blocks)
+    if len(rows) <= rows.shape[1]:
+        return rows
+    triangle = xp.linalg.qr(rows, mode="r")
+    return triangle if xp is np else triangle.R

@@ -11,6 +11,8 @@ from scipy.spatial.distance import cdist
 from otshift.arrays import Floats
 from otshift.data.features import as_numpy
 from otshift.distance.sample import Sample, pooled_spread
+from otshift.runtime.devices import Array, as_float64, namespace, on_host
+from otshift.transport.cost import Cost
 from otshift.transport.ground import Euclidean, Ground, Pairwise
 
 METRICS = ("euclidean", "cosine")
@@ -23,8 +25,8 @@ class Geometry:
     """`metric(a[i], b[j]) ** p = factor * ground(x[i], y[j])`."""
 
     ground: Ground
-    x: Floats
-    y: Floats
+    x: Array
+    y: Array
     factor: float
     scale: float  # The root-mean-square spread of the data, in the metric's units.
 
@@ -41,18 +43,19 @@ def geometry(
         ground, factor = Euclidean(2 * p), 0.5**p
         x, y = _directions(a, names[0]), _directions(b, names[1])
     random = np.random.default_rng(0)
-    costs = ground.arcs(x, y, *(random.integers(len(z), size=PROBES) for z in (x, y)))
+    costs = Cost.between(ground, x, y).arcs(*(random.integers(len(z), size=PROBES) for z in (x, y)))
     scale = np.mean((factor * costs) ** (1 / p)) / 2  # An estimate, on the low side.
     return Geometry(ground, x, y, factor, scale)
 
 
-def _directions(sample: Sample, name: str) -> Floats:
-    largest = np.maximum(sample.x.max(axis=1), -sample.x.min(axis=1)).astype(np.float64)
+def _directions(sample: Sample, name: str) -> Array:
+    xp = namespace(sample.x)
+    largest = as_float64(xp.maximum(xp.amax(sample.x, 1), -xp.amin(sample.x, 1)))
     if not largest.all():
-        row = sample.rows[largest.argmin()]
+        row = sample.rows[on_host(largest).argmin()]
         raise ValueError(f"Dataset {name!r}: row {row} is all zeros, so it has no cosine distance.")
     directions = sample.x / largest[:, None]
-    directions /= np.sqrt(np.vecdot(directions, directions))[:, None]
+    directions /= xp.sqrt(xp.linalg.vecdot(directions, directions))[:, None]
     return directions
 
 

@@ -1,8 +1,9 @@
 """What `solve_otdd` returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-
-from scipy.sparse import csr_array
+from functools import cached_property
+from typing import Any
 
 from otshift.arrays import Floats
 from otshift.data.table import ClassTable
@@ -25,18 +26,28 @@ class OTDDResult:
         The share of all mass that goes from each class of `a` to each of `b`. None without labels.
     plan : scipy.sparse.csr_array of shape (len(a), len(b))
         The mass that goes from each row of `a` to each of `b`. It costs at most `upper ** p`.
+        With `reg`, every pair has mass, and it is a SciPy linear operator with `toarray` and `sum`.
     potentials : (ndarray, ndarray)
         `f` for the rows of `a` and `g` for those of `b`. `f[i] + g[j]` never exceeds the cost
         between the two rows, and the two weighted means add up to at least `lower ** p`.
+        With `reg`, they are the entropic potentials between `a` and `b`, before any debiasing.
     """
 
     distance: float
     lower: float
     upper: float
     class_costs: ClassTable | None = field(repr=False)
-    class_flow: ClassTable | None = field(repr=False)
-    plan: csr_array = field(repr=False)
     potentials: tuple[Floats, Floats] = field(repr=False)
+    _plan: Callable[[], Any] = field(repr=False)
+    _flow: Callable[[], ClassTable] | None = field(repr=False)
+
+    @cached_property
+    def plan(self) -> Any:
+        return self._plan()
+
+    @cached_property
+    def class_flow(self) -> ClassTable | None:
+        return None if self._flow is None else self._flow()
 
     def __float__(self) -> float:
         return self.distance

@@ -10,6 +10,15 @@ import numpy as np
 from otshift.arrays import Floats, Integers, blocks, variance
 from otshift.data.dataset import Dataset
 from otshift.data.labels import Classes
+from otshift.runtime.devices import (
+    Array,
+    as_float64,
+    beside,
+    is_tensor,
+    on_host,
+    placed,
+    point_blocks,
+)
 from otshift.runtime.threads import checkpoint, parallel_map
 
 BLOCK_ROWS = 256
@@ -32,16 +41,17 @@ class Sample:
     """The rows of positive weight. Without labels, they are all of one class."""
 
     rows: Integers  # Their places in the dataset.
-    x: Floats
+    x: Array
     weights: Floats
     codes: Integers
     classes: Classes
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Sample":
+    def of(cls, dataset: Dataset, device: str) -> "Sample":
         assert dataset.x is not None
         rows = np.flatnonzero(dataset.weights)
-        x = dataset.x if len(rows) == len(dataset) else dataset.x[rows]
+        x = dataset.x if len(rows) == len(dataset) else dataset.x[beside(rows, dataset.x)]
+        x = placed(x, device)
         if dataset.y is None:
             return cls(rows, x, dataset.weights[rows], np.zeros(len(rows), np.intp), (None,))
         codes = dataset.y[rows]
@@ -61,13 +71,17 @@ class Sample:
     def moments(self) -> Moments:
         def of_class(members: tuple[Integers, Floats]) -> tuple[Any, ...]:
             rows, weights = members
-            anchor = self.x[rows[weights.argmax()]].astype(np.float64)
+            anchor = as_float64(self.x[rows[weights.argmax()]])
             offset = sum(w @ block for w, block in self._blocks(members, anchor, 0))
             variances = sum(w @ block**2 for w, block in self._blocks(members, anchor, offset))
-            return anchor, offset, variances
+            return tuple(map(on_host, (anchor, offset, variances)))
 
-        per_class = parallel_map(of_class, self.members, 50 * self.x.size, "class means")
+        per_class = parallel_map(of_class, self.members, self.work(50), "class means")
         return Moments(*map(np.array, zip(*per_class, strict=True)))
+
+    def work(self, each: float) -> float:
+        """Return the work for `parallel_map`, at `each` for an entry. A GPU takes no threads."""
+        return 0 if is_tensor(self.x) else each * self.x.size
 
     def means(self, origin: Floats) -> Floats:
         return (self.moments.anchors - origin) + self.moments.offsets
@@ -76,17 +90,22 @@ class Sample:
     def traces(self) -> Floats:
         return self.moments.variances.sum(axis=1)
 
-    def deviations(self, k: int, columns: Integers, unit: float) -> Iterator[Floats]:
+    def deviations(self, k: int, columns: Integers | None, unit: float) -> Iterator[Array]:
         """Yield blocks `D` whose `DᵀD` add up to the covariance of class `k`, over `unit²`."""
-        anchor, offset, _ = (moment[k] for moment in self.moments)
+        anchor, offset, _ = (beside(moment[k], self.x) for moment in self.moments)
         for weights, block in self._blocks(self.members[k], anchor, offset):
-            yield block.take(columns, axis=1) * (np.sqrt(weights) / unit)[:, None]
+            if columns is not None:
+                block = (
+                    block[:, beside(columns, block)] if is_tensor(block) else block.take(columns, 1)
+                )
+            yield block * (weights**0.5 / unit)[:, None]
 
     def _blocks(
-        self, members: tuple[Integers, Floats], anchor: Floats, offset: Floats | float
-    ) -> Iterator[tuple[Floats, Floats]]:
-        rows, weights = members
-        for part in blocks(len(rows), BLOCK_ROWS):
+        self, members: tuple[Integers, Floats], anchor: Array, offset: Array
+    ) -> Iterator[tuple[Array, Array]]:
+        rows, weights = (beside(part, self.x) for part in members)
+        on_gpu = is_tensor(self.x)
+        for part in point_blocks(len(rows), self.x) if on_gpu else blocks(len(rows), BLOCK_ROWS):
             checkpoint()
             block = self.x[rows[part]] - anchor
             block -= offset

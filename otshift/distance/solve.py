@@ -1,29 +1,27 @@
 """`otdd` and `solve_otdd`."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from otshift.arrays import Floats
+from otshift.arrays import Floats, Integers
 from otshift.data.adapter import with_features
+from otshift.data.labels import Classes
 from otshift.data.table import ClassTable
 from otshift.distance.checks import check_datasets, check_options
-from otshift.distance.class_costs import ClassCosts, as_given, by_transport, from_moments
-from otshift.distance.metric import Geometry, geometry
+from otshift.distance.class_costs import as_given
+from otshift.distance.comparison import Comparison
+from otshift.distance.metric import geometry
 from otshift.distance.result import OTDDResult
 from otshift.distance.sample import Sample
-from otshift.options import SolverOptions, choice, number, value_only
+from otshift.options import SolverOptions, checked_reg, choice, flag, number, value_only
 from otshift.runtime.blas import single_threaded_blas
+from otshift.runtime.devices import HOST, chosen_device, plain_precision
 from otshift.runtime.progress import progress_bar
-from otshift.transport.certificate import RESOLUTION, Solution, Tolerance
-from otshift.transport.cost import Cost
-from otshift.transport.engine import solve
-from otshift.transport.ground import Euclidean
-
-CLASS_SHARE = 0.3  # Of the tolerance, for the class costs.
+from otshift.transport.certificate import RESOLUTION, Tolerance
+from otshift.transport.entropic_plan import AnyPlan, between_classes, for_users
 
 
 def solve_otdd(
@@ -36,9 +34,13 @@ def solve_otdd(
     feature_weight: float = 1,
     label_weight: float = 1,
     class_costs: Any = None,
+    reg: float | None = None,
+    debias: bool = True,
     tol: float = SolverOptions.tol,
     solver: str = SolverOptions.solver,
+    device: Any = None,
     max_iter: int | None = SolverOptions.max_iter,
+    random_state: Any = None,
     progress: bool = SolverOptions.progress,
 ) -> OTDDResult:
     """Return the optimal transport dataset distance, with its proof, plan and class tables.
@@ -66,13 +68,24 @@ def solve_otdd(
         The weights of the two parts of the cost.
     class_costs : ClassTable, data frame or array of shape (classes of a, classes of b), optional
         Class costs to use in place of the method's, such as those of an earlier result.
+    reg : float, optional
+        Adds `reg * KL(plan | product of the weights)` to the cost of a plan between rows. It is in
+        the units of the cost. The class costs stay as they are.
+    debias : bool
+        With `reg`, whether to take off half of each dataset's entropic cost to itself, so that a
+        dataset is at 0 from itself. This is the Sinkhorn divergence.
     tol : float
         The solve ends when `upper - lower <= tol * upper + 1e-6 * scale`, where `scale` is the
         root-mean-square spread of both datasets together.
-    solver : {"auto", "lp"}
-        Both solve the linear programme.
+    solver : {"auto", "lp", "sinkhorn", "dual"}
+        How the number is found: in the fastest way, by the simplex (without `reg`), by Sinkhorn's
+        method, or by stochastic ascent of the semi-dual (with `reg`).
+    device : str or torch.device, optional
+        "cpu", "cuda" or "cuda:N". By default, where the data is.
     max_iter : int, optional
-        The most simplex pivots for each transport problem. By default there is no limit.
+        The most pivots, or steps, for each transport problem. By default there is no limit.
+    random_state : int or numpy generator, optional
+        Seeds the solver's samples. The default gives the same number on each run.
     progress : bool
         Whether a terminal or notebook shows a bar after two seconds.
 
@@ -87,52 +100,48 @@ def solve_otdd(
     -------
     OTDDResult
     """
-    options = SolverOptions.checked(tol, solver, max_iter, progress)
+    options = SolverOptions.checked(tol, solver, max_iter, random_state, progress)
+    reg, debias = checked_reg(reg, options.solver), flag("debias", debias)
     p = choice("p", p, (1, 2))
     feature_weight = number("feature_weight", feature_weight, least=0)
     label_weight = number("label_weight", label_weight, least=0)
     check_options(method, p, metric, feature_weight, label_weight, class_costs is not None)
+    if class_costs is not None and reg is not None and debias:
+        raise ValueError(
+            "Debiasing needs the costs between each dataset's own classes, which class_costs does "
+            "not have. Pass debias=False, or leave class_costs out."
+        )
     a, b = with_features(a, "a"), with_features(b, "b")
     names = a.name or "a", b.name or "b"
     check_datasets(a, b, names, needs_labels=label_weight > 0)
-    left, right = a.remember(Sample.of), b.remember(Sample.of)
+    if callable(metric) and chosen_device(device) != HOST:
+        raise ValueError('A metric function takes numpy arrays, so it needs device="cpu".')
+    device = HOST if callable(metric) else chosen_device(device, a.device, b.device)
+    left, right = a.remember(Sample.of, device), b.remember(Sample.of, device)
     given = None if class_costs is None else as_given(class_costs, left.classes, right.classes)
 
-    with progress_bar(options.progress), single_threaded_blas():
+    with progress_bar(options.progress), single_threaded_blas(), plain_precision():
         space = geometry(metric, p, left, right, names)
         scale = space.scale * max(feature_weight, label_weight) ** (1 / p)
         tolerance = Tolerance(options.tol, RESOLUTION * scale, p)
-        table = None
-        if label_weight:
-            # The absolute part counts once for each pair, so it gets less than its share.
-            for_classes = tolerance.before_weight(4 * label_weight).part(CLASS_SHARE)
-            if given is not None:
-                table = given
-            elif method == "exact":
-                table = by_transport(left, right, space, for_classes, options.max_iter)
-            else:
-                table = from_moments(method, left, right, for_classes)
-        cost = _row_cost(space, feature_weight, label_weight, table, left, right)
-        used = 0 if table is None else _share_used(table, label_weight, tolerance)
-        solution = solve(
-            cost, left.weights, right.weights, tolerance.part(0.99 - used), options.max_iter
+        comparison = Comparison(
+            left, right, space, method, given, feature_weight, label_weight, tolerance, options
         )
+        outcome = comparison.unregularised() if reg is None else comparison.entropic(reg, debias)
 
-    flow = _class_flow(solution, left, right)
-    excess = 0 if table is None else label_weight * np.vdot(flow, table.upper - table.lower)
-    lower, upper = tolerance.interval(solution.lower, solution.upper + excess)
-    rows, columns, _ = solution.plan
-    arcs = left.rows[rows], right.rows[columns]
+    solution, table = outcome
+    lower, upper = tolerance.interval(solution.lower, solution.upper)
     f = _on_all_rows(solution.f, left, len(a), solution.g)
+    sides = (left.codes, right.codes), (left.classes, right.classes)
     labelled = a.y is not None and b.y is not None
     return OTDDResult(
         distance=upper,
         lower=lower,
         upper=upper,
         class_costs=None if table is None else ClassTable(table.value, left.classes, right.classes),
-        class_flow=ClassTable(flow, left.classes, right.classes) if labelled else None,
-        plan=csr_array((solution.plan.weights, arcs), shape=(len(a), len(b))),
         potentials=(f, _on_all_rows(solution.g, right, len(b), f)),
+        _plan=partial(for_users, solution.plan, left.rows, right.rows, (len(a), len(b))),
+        _flow=partial(_class_flow, solution.plan, *sides) if labelled else None,
     )
 
 
@@ -146,36 +155,10 @@ otdd = value_only(
 )
 
 
-def _row_cost(
-    space: Geometry,
-    feature_weight: float,
-    label_weight: float,
-    table: ClassCosts | None,
-    a: Sample,
-    b: Sample,
-) -> Cost:
-    """Return the cost between rows, with the class costs at their lower bounds."""
-    if feature_weight:
-        cost = Cost.between(space.ground, space.x, space.y, feature_weight * space.factor)
-    else:  # With no columns, the rows of a class are identical, and the engine merges them.
-        cost = Cost.between(Euclidean(2), np.zeros((len(a.x), 0)), np.zeros((len(b.x), 0)))
-    if table is None:
-        return cost
-    return replace(cost, table=label_weight * table.lower, row_class=a.codes, column_class=b.codes)
-
-
-def _share_used(table: ClassCosts, label_weight: float, tolerance: Tolerance) -> float:
-    """Return the most of the tolerance that the class costs' error can take up, in any plan."""
-    allowed = tolerance.gap(label_weight * table.upper)
-    errors = label_weight * (table.upper - table.lower)
-    return float((errors / np.maximum(allowed, errors / 0.9 + 1e-300)).max())
-
-
-def _class_flow(solution: Solution, a: Sample, b: Sample) -> Floats:
-    flow = np.zeros((len(a.classes), len(b.classes)))
-    plan = solution.plan
-    np.add.at(flow, (a.codes[plan.rows], b.codes[plan.columns]), plan.weights)
-    return flow
+def _class_flow(
+    plan: AnyPlan, codes: tuple[Integers, Integers], classes: tuple[Classes, Classes]
+) -> ClassTable:
+    return ClassTable(between_classes(plan, *codes), *classes)
 
 
 def _on_all_rows(potentials: Floats, sample: Sample, count: int, other: Floats) -> Floats:

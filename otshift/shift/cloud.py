@@ -6,7 +6,7 @@ from numbers import Number
 
 import numpy as np
 
-from otshift.arrays import Floats
+from otshift.arrays import Floats, Integers
 from otshift.data.dataset import Dataset
 from otshift.data.labels import Classes, describe, in_order
 
@@ -42,14 +42,19 @@ class Cloud:
             np.eye(len(self.classes)) if self.points is None else self.points, classes
         )
 
+    def places(self, classes: Classes) -> Integers:
+        """Return where each of this cloud's classes is among the given ones."""
+        position = {name: k for k, name in enumerate(classes)}
+        return np.array([position[name] for name in self.classes])
+
     def class_masses(self, classes: Classes) -> Floats:
         masses = self.masses if self.points is None else self.masses @ self.points
         return self._placed(masses[None], classes)[0]
 
     def _placed(self, rows: Floats, classes: Classes) -> Floats:
-        position = {name: k for k, name in enumerate(self.classes)}
-        padded = np.pad(rows, ((0, 0), (0, 1)))
-        return padded.take([position.get(name, -1) for name in classes], axis=1)
+        placed = np.zeros((len(rows), len(classes)))
+        placed[:, self.places(classes)] = rows
+        return placed
 
 
 def united(a: Classes, b: Classes, names: tuple[str, str]) -> Classes:

@@ -7,6 +7,7 @@ from functools import cached_property
 from otshift.arrays import Floats
 from otshift.data.labels import Classes
 from otshift.data.table import ClassTable
+from otshift.shift.simplex import Shift
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class LabelShiftResult:
     mismatch_bound : float
         The transport cost over the common classes, plus the mean `|u| ** p` of each side over the
         classes that it alone has. The cost is a sum over classes, so this bound is tight, and it
-        is reported as `lower`.
+        is reported as `lower`. With `reg`, both bounds are still on the shift without it.
     class_flow : ClassTable
         The share of all label mass that goes from each class in `a` to each in `b`. Along each arc
         of the plan, what both ends share stays, and the rest moves in proportion.
@@ -40,8 +41,12 @@ class LabelShiftResult:
     setting: str
     classes: Classes = field(repr=False)
     marginal_bound: float = field(repr=False)
-    mismatch_bound: float = field(repr=False)
+    _unregularised: Callable[[], Shift] | None = field(repr=False)
     _flow: Callable[[], Floats] = field(repr=False)
+
+    @cached_property
+    def mismatch_bound(self) -> float:
+        return self.lower if self._unregularised is None else self._unregularised().lower
 
     @cached_property
     def class_flow(self) -> ClassTable:

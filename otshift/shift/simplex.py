@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,12 +12,16 @@ from scipy.spatial.distance import cdist
 from otshift.arrays import EPSILON, Floats, row_blocks, variance
 from otshift.data.labels import Classes
 from otshift.options import SolverOptions
+from otshift.runtime.blas import single_threaded_blas
+from otshift.runtime.devices import placed, plain_precision
+from otshift.runtime.progress import progress_bar
 from otshift.shift.cloud import Cloud
-from otshift.transport.certificate import RESOLUTION, Tolerance
+from otshift.transport.certificate import RESOLUTION, Solution, Tolerance
 from otshift.transport.cost import Cost
 from otshift.transport.engine import solve
+from otshift.transport.entropic_plan import AnyPlan, pieces
 from otshift.transport.ground import Euclidean, Ground, Manhattan, Pairwise
-from otshift.transport.plan import Plan
+from otshift.transport.plan import Plan, integer_masses, north_west
 
 
 class Shift(NamedTuple):
@@ -26,50 +30,109 @@ class Shift(NamedTuple):
     flow: Callable[[], Floats]  # Computed on demand, as it has a cell for each pair of classes.
 
 
-def between_vertices(a: Cloud, b: Cloud, classes: Classes, rows: int) -> Shift:
-    """Solve for hard labels: all distinct vertices are 2 apart, so shared mass stays."""
-    u, v = a.class_masses(classes), b.class_masses(classes)
-    total_u, total_v = math.fsum(u), math.fsum(v)
-    shift = math.fsum(np.abs(u * total_v - v * total_u)) / (total_u * total_v)
-    counted = not (u % 1).any() and not (v % 1).any()  # Then the shift is correctly rounded.
-    error = 0 if counted else 2 * rows * EPSILON
-    stay = Plan(np.zeros(1, np.intp), np.zeros(1, np.intp), np.ones(1))
-    flow = partial(_class_flow, u[None] / total_u, v[None] / total_v, stay)
-    return Shift(max(shift - error, 0.0), min(shift + error, 2.0), flow)
+@dataclass(frozen=True, eq=False)
+class Problem:
+    a: Cloud
+    b: Cloud
+    classes: Classes
+    p: float
+    rows: int  # Of both datasets together.
+    device: str
+    options: SolverOptions
 
+    @property
+    def is_hard(self) -> bool:
+        return self.a.points is None and self.b.points is None
 
-def between_clouds(a: Cloud, b: Cloud, classes: Classes, p: float, options: SolverOptions) -> Shift:
-    """Solve for probabilities. A class that one side lacks costs the same in every plan."""
-    u, v = a.over(classes), b.over(classes)
-    common = u.any(axis=0) & v.any(axis=0)
-    unmatched = 0.0
-    for points, weights in ((u, a.weights), (v, b.weights)):
-        unmatched += math.fsum(weights * (points[:, ~common] ** p).sum(axis=1))
-    cost = Cost.between(_ground(p), u.compress(common, axis=1), v.compress(common, axis=1))
-    cost = replace(cost, table=np.array([[unmatched]]))
-    spread = math.sqrt(variance(np.concatenate([u, v]), np.concatenate([a.weights, b.weights]) / 2))
-    tolerance = Tolerance(options.tol, RESOLUTION * spread)
-    solution = solve(cost, a.weights, b.weights, tolerance.part(0.99), options.max_iter)
-    error = (len(classes) + 8) * EPSILON * unmatched
-    lower, upper = tolerance.interval(solution.lower - error, solution.upper + error)
-    return Shift(min(lower, 2.0), min(upper, 2.0), partial(_class_flow, u, v, solution.plan))
+    def unregularised(self) -> Shift:
+        if self.is_hard:
+            return self._between_vertices()
+        return self._solved(partial(solve, options=self.options.without_entropy()))
+
+    def entropic(self, reg: float, debias: bool) -> Shift:
+        from otshift.transport.divergence import Within, solve_entropic
+
+        within = Within(self._own_cost(self.a), self._own_cost(self.b)) if debias else None
+        return self._solved(partial(solve_entropic, reg=reg, options=self.options, within=within))
+
+    def _between_vertices(self) -> Shift:
+        """Solve for hard labels: all distinct vertices are 2 apart, so shared mass stays."""
+        u, v = self.a.class_masses(self.classes), self.b.class_masses(self.classes)
+        total_u, total_v = math.fsum(u), math.fsum(v)
+        shift = math.fsum(np.abs(u * total_v - v * total_u)) / (total_u * total_v)
+        counted = not (u % 1).any() and not (v % 1).any()  # Then the shift is correctly rounded.
+        error = 0 if counted else 2 * self.rows * EPSILON
+        stay = Plan(np.zeros(1, np.intp), np.zeros(1, np.intp), np.ones(1))
+        flow = partial(_class_flow, u[None] / total_u, v[None] / total_v, stay)
+        return Shift(max(shift - error, 0.0), min(shift + error, 2.0), flow)
+
+    def _solved(self, solver: Callable[..., Solution]) -> Shift:
+        a, b, classes = self.a, self.b, self.classes
+        if self.is_hard:
+            cost, flow = self._vertex_cost(a, b), partial(_vertex_flow, a, b, classes)
+            shares = sum(side.class_masses(classes) / side.masses.sum() for side in (a, b)) / 2
+            spread = math.sqrt(max(1 - np.vecdot(shares, shares), 0))
+        else:
+            u, v = a.over(classes), b.over(classes)
+            cost, flow = self._cost(u, v), partial(_class_flow, u, v)
+            pooled = np.concatenate([a.weights, b.weights]) / 2
+            spread = math.sqrt(variance(np.concatenate([u, v]), pooled))
+        if not spread:  # Every row is the same point.
+            return Shift(0.0, 0.0, partial(flow, north_west(*integer_masses(a.weights, b.weights))))
+
+        tolerance = Tolerance(self.options.tol, RESOLUTION * spread)
+        with progress_bar(self.options.progress), single_threaded_blas(), plain_precision():
+            solution = solver(cost, a.weights, b.weights, tolerance=tolerance.part(0.99))
+        error = (len(classes) + 8) * EPSILON * cost.table[0, 0]
+        lower, upper = tolerance.interval(solution.lower - error, solution.upper + error)
+        most = 2.0 if isinstance(solution.plan, Plan) else math.inf
+        return Shift(min(lower, most), min(upper, most), partial(flow, solution.plan))
+
+    def _cost(self, u: Floats, v: Floats) -> Cost:
+        """A class that one side lacks costs the same in every plan."""
+        common = u.any(axis=0) & v.any(axis=0)
+        unmatched = 0.0
+        for points, weights in ((u, self.a.weights), (v, self.b.weights)):
+            unmatched += math.fsum(weights * (points[:, ~common] ** self.p).sum(axis=1))
+        u, v = (placed(points.compress(common, axis=1), self.device) for points in (u, v))
+        return replace(Cost.between(_ground(self.p), u, v), table=np.array([[unmatched]]))
+
+    def _own_cost(self, side: Cloud) -> Cost:
+        if side.points is None:
+            return self._vertex_cost(side, side)
+        points = placed(side.points, self.device)
+        return Cost.between(_ground(self.p), points, points)
+
+    def _vertex_cost(self, a: Cloud, b: Cloud) -> Cost:
+        """Stand in for each vertex by its number, which spares an identity matrix."""
+        numbers = (side.places(self.classes)[:, None].astype(float) for side in (a, b))
+        return Cost.between(Pairwise(partial(cdist, metric="hamming"), 1), *numbers, weight=2)
 
 
 def _ground(p: float) -> Ground:
     if p == 1:
         return Manhattan()
-    return Euclidean(2) if p == 2 else Pairwise(partial(cdist, metric="minkowski", p=p), p)
+    return Euclidean(2) if p == 2 else Pairwise(partial(cdist, metric="minkowski", p=p), p, order=p)
 
 
-def _class_flow(u: Floats, v: Floats, plan: Plan) -> Floats:
+def _vertex_flow(a: Cloud, b: Cloud, classes: Classes, plan: AnyPlan) -> Floats:
+    flow = np.zeros((len(classes), len(classes)))
+    rows, columns = a.places(classes), b.places(classes)
+    for arcs in pieces(plan):
+        np.add.at(flow, (rows[arcs.rows], columns[arcs.columns]), arcs.masses)
+    return flow
+
+
+def _class_flow(u: Floats, v: Floats, plan: AnyPlan) -> Floats:
     """Along each arc, keep what both ends share, and move the rest in proportion."""
     count = u.shape[1]
-    flow, all_weights = np.zeros((count, count)), plan.weights
-    for block in row_blocks(len(all_weights), min(count, 128)):
-        start, end, weights = u[plan.rows[block]], v[plan.columns[block]], all_weights[block]
-        shared = np.minimum(start, end)
-        lost, gained = start - shared, end - shared
-        gained /= np.maximum(gained.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        flow += (lost.T * weights) @ gained
-        flow[np.diag_indices(count)] += weights @ shared
+    flow = np.zeros((count, count))
+    for rows, columns, masses in pieces(plan):
+        for block in row_blocks(len(masses), min(count, 128)):
+            start, end, weights = u[rows[block]], v[columns[block]], masses[block]
+            shared = np.minimum(start, end)
+            lost, gained = start - shared, end - shared
+            gained /= np.maximum(gained.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+            flow += (lost.T * weights) @ gained
+            flow[np.diag_indices(count)] += weights @ shared
     return flow

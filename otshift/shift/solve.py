@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from otshift.data.adapter import with_labels
-from otshift.options import SolverOptions, number, value_only
-from otshift.runtime.blas import single_threaded_blas
-from otshift.runtime.progress import progress_bar
+from otshift.options import SolverOptions, checked_reg, flag, number, value_only
+from otshift.runtime.devices import chosen_device
 from otshift.shift.cloud import Cloud, setting, united
 from otshift.shift.result import LabelShiftResult
-from otshift.shift.simplex import between_clouds, between_vertices
+from otshift.shift.simplex import Problem
 
 
 def solve_label_shift(
@@ -18,9 +17,13 @@ def solve_label_shift(
     b: Any,
     *,
     p: float = 1,
+    reg: float | None = None,
+    debias: bool = True,
     tol: float = SolverOptions.tol,
     solver: str = SolverOptions.solver,
+    device: Any = None,
     max_iter: int | None = SolverOptions.max_iter,
+    random_state: Any = None,
     progress: bool = SolverOptions.progress,
 ) -> LabelShiftResult:
     """Return the label shift, with its proof, its setting and the flow between classes.
@@ -36,10 +39,15 @@ def solve_label_shift(
         columns of probability rows are the classes 0, 1, 2 and so on.
     p : float
         At least 1. No root is taken. For hard labels, every `p` gives the same value.
+    reg : float, optional
+        Adds `reg * KL(plan | product of the weights)` to the cost of a plan.
+    debias : bool
+        With `reg`, whether to take off half of each side's entropic cost to itself, so that equal
+        clouds are at 0. False gives the quantity of the label-shift paper.
     tol : float
         The solve ends when `upper - lower <= tol * upper + 1e-6 * scale`, where `scale` is the
         root-mean-square spread of the points.
-    solver, max_iter, progress
+    solver, device, max_iter, random_state, progress
         As for `solve_otdd`.
 
     Raises
@@ -53,32 +61,32 @@ def solve_label_shift(
     -------
     LabelShiftResult
     """
-    options = SolverOptions.checked(tol, solver, max_iter, progress)
+    options = SolverOptions.checked(tol, solver, max_iter, random_state, progress)
+    reg, debias = checked_reg(reg, options.solver), flag("debias", debias)
     p = number("p", p, least=1)
     a, b = with_labels(a, "a"), with_labels(b, "b")
     left, right = Cloud.of(a), Cloud.of(b)
     classes = united(left.classes, right.classes, (a.name or "a", b.name or "b"))
-    if left.points is None and right.points is None:
-        lower, upper, flow = between_vertices(left, right, classes, len(a) + len(b))
-    else:
-        with progress_bar(options.progress), single_threaded_blas():
-            lower, upper, flow = between_clouds(left, right, classes, p, options)
+    device = chosen_device(device, a.device, b.device)
+    problem = Problem(left, right, classes, p, len(a) + len(b), device, options)
+    lower, upper, flow = problem.unregularised() if reg is None else problem.entropic(reg, debias)
     shares_a, shares_b = (side.class_masses(classes) / side.masses.sum() for side in (left, right))
+    marginal_bound = float((np.abs(shares_a - shares_b) ** p).sum())
     return LabelShiftResult(
         shift=upper,
         lower=lower,
         upper=upper,
         setting=setting(left.classes, right.classes),
         classes=classes,
-        marginal_bound=min(float((np.abs(shares_a - shares_b) ** p).sum()), upper),
-        mismatch_bound=lower,
+        marginal_bound=min(marginal_bound, upper) if reg is None else marginal_bound,
+        _unregularised=None if reg is None else problem.unregularised,
         _flow=flow,
     )
 
 
 label_shift = value_only(
     solve_label_shift,
-    """Return how far the labels of two datasets have shifted, as a float from 0 to 2.
+    """Return how far the labels of two datasets have shifted, as a float from 0 to 2 (without `reg`).
 
     For hard labels it is `sum |share in a - share in b|` over the classes. `solve_label_shift`
     gives the definition, and returns the proof and the flow between classes too.

@@ -40,7 +40,7 @@ class Tolerance:
     def interval(self, lower: float, upper: float) -> tuple[float, float]:
         """Turn bounds on the cost into bounds on the value, and insist that they are close."""
         lower = max(lower, 0.0) ** (1 / self.power) * (1 - 2 * EPSILON)
-        upper = upper ** (1 / self.power) * (1 + 2 * EPSILON)
+        upper = max(upper, 0.0) ** (1 / self.power) * (1 + 2 * EPSILON)
         if not abs(upper - lower) <= self.relative * upper + self.absolute < math.inf:
             raise ConvergenceError(float(lower), float(upper), self.relative)
         return float(min(lower, upper)), float(upper)  # A user's metric may round either way.
@@ -50,24 +50,27 @@ class Tolerance:
 class Solution:
     """A feasible plan of cost `upper`, and potentials `f[i] + g[j] <= cost` of value `lower`."""
 
-    plan: Plan
+    plan: Any  # A `Plan`. With `reg`, an `EntropicPlan`, and the potentials need not be feasible.
     f: Floats
     g: Floats
     lower: float
     upper: float
 
     def closes(self, tolerance: Tolerance) -> bool:
-        return self.upper - self.lower <= tolerance.gap(self.upper)
+        return self.upper - max(self.lower, 0) <= tolerance.gap(max(self.upper, 0))
 
 
 def certify(cost: Cost, a: Floats, b: Floats, plan: Plan, f: Floats, g: Floats) -> Solution:
-    """Turn a solver's plan and feasible potentials into bounds, each rounded outward."""
+    """Turn a solver's plan and feasible potentials into bounds, each rounded outward.
+
+    numpy adds pairwise, so a sum of any length loses less than 32 epsilons.
+    """
     plan = fitted(plan, a, b)
     costs = plan.masses * cost.arcs(plan.rows, plan.columns)
     short = max(
         float((1 - got / due).max()) for got, due in zip(plan.marginals(a, b), (a, b), strict=True)
     )
-    upper = math.fsum(costs.tolist()) * (1 + rounding(cost.x) + 32 * EPSILON + 2 * max(short, 0))
+    upper = float(costs.sum()) * (1 + rounding(cost.x) + 64 * EPSILON + 2 * max(short, 0))
     terms = np.concatenate([f * a, g * b])
     lower = math.fsum(terms.tolist()) - 4 * EPSILON * float(np.abs(terms).sum())
     return Solution(plan, f, g, max(lower, 0.0), upper)  # No cost is negative.

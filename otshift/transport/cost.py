@@ -5,24 +5,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from otshift.arrays import Floats, Integers, blocks
+from otshift.runtime.devices import Array, as_tensor, beside, is_tensor, on_host
 from otshift.runtime.threads import parallel_map
 from otshift.transport.ground import Ground, Tiles
 
 
 @dataclass(frozen=True, eq=False)
 class Cost:
-    """`weight * ground(x[i], y[j]) + table[row_class[i], column_class[j]]`, never negative."""
+    """`weight * ground(x[i], y[j]) + table[row_class[i], column_class[j]]`, never negative.
+
+    The points `x` and `y` are tensors if they are on a GPU. All else is in numpy.
+    """
 
     ground: Ground
-    x: Floats
-    y: Floats
+    x: Array
+    y: Array
     weight: float
     table: Floats
     row_class: Integers
     column_class: Integers
 
     @classmethod
-    def between(cls, ground: Ground, x: Floats, y: Floats, weight: float = 1) -> "Cost":
+    def between(cls, ground: Ground, x: Array, y: Array, weight: float = 1) -> "Cost":
         """Return the ground cost alone, with no class term."""
         one_class = (np.zeros(len(points), np.intp) for points in (x, y))
         return cls(ground, x, y, float(weight), np.zeros((1, 1)), *one_class)
@@ -30,6 +34,14 @@ class Cost:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.x), len(self.y)
+
+    def in_numpy(self) -> "Cost":
+        return replace(self, x=on_host(self.x), y=on_host(self.y)) if is_tensor(self.x) else self
+
+    def in_tensors(self) -> "Cost":
+        if is_tensor(self.x):
+            return self
+        return replace(self, x=as_tensor(self.x, "cpu"), y=as_tensor(self.y, "cpu"))
 
     def transposed(self) -> "Cost":
         table = np.ascontiguousarray(self.table.T)
@@ -39,17 +51,20 @@ class Cost:
     def take(self, rows: Integers, columns: Integers) -> "Cost":
         return replace(
             self,
-            x=self.x[rows],
-            y=self.y[columns],
+            x=self.x[beside(rows, self.x)],
+            y=self.y[beside(columns, self.y)],
             row_class=self.row_class[rows],
             column_class=self.column_class[columns],
         )
 
     def arcs(self, rows: Integers, columns: Integers) -> Floats:
         """Return the cost of each pair `(rows[k], columns[k])` in float64."""
-
         if not len(rows):
             return np.zeros(0)
+        if is_tensor(self.x):
+            from otshift.transport.tensor.arcs import arc_costs
+
+            return on_host(arc_costs(self, beside(rows, self.x), beside(columns, self.x)))
 
         def ground(part: slice) -> Floats:
             return self.ground.arcs(self.x, self.y, rows[part], columns[part])

@@ -1,24 +1,89 @@
 """Identical points, which a transport problem can treat as one."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from otshift.arrays import Floats, Integers, row_blocks
+from otshift.arrays import Floats, Integers
+from otshift.runtime.devices import Array, beside, namespace, on_host, point_blocks
+from otshift.transport.cost import Cost
 
 
-def distinct(points: Floats, classes: Integers) -> tuple[Integers, Integers]:
+class Merged(NamedTuple):
+    """A cost between groups of identical points, and each point's group."""
+
+    cost: Cost
+    row_groups: Integers
+    column_groups: Integers
+
+    @classmethod
+    def of(cls, cost: Cost) -> "Merged":
+        rows, row_groups = columns, column_groups = distinct(cost.x, cost.row_class)
+        if cost.y is not cost.x or not np.array_equal(cost.row_class, cost.column_class):
+            columns, column_groups = distinct(cost.y, cost.column_class)
+        if len(rows) + len(columns) > 0.95 * sum(cost.shape):  # Too few repeats to pay for a copy.
+            return cls(cost, *map(np.arange, cost.shape))
+        return cls(cost.take(rows, columns), row_groups, column_groups)
+
+    def totals(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Add up each side's weights or masses by group."""
+        supply, demand = (np.zeros(count, a.dtype) for count in self.cost.shape)
+        np.add.at(supply, self.row_groups, a)
+        np.add.at(demand, self.column_groups, b)
+        return supply, demand
+
+
+def distinct(points: Array, classes: Integers) -> tuple[Integers, Integers]:
     """Return one row for each group of identical points, and each row's group."""
-    count, width = points.shape
-    direction = np.random.default_rng(0).standard_normal(width)
-    blocks = row_blocks(count, width)
-    hashes = np.concatenate([np.einsum("ij,j->i", points[block], direction) for block in blocks])
-    order = np.lexsort((hashes, classes))
+    hashes = _hashes(points)
+    order = np.argsort(hashes)
+    if (np.diff(hashes[order]) == 0).any():
+        order = np.lexsort((hashes, classes))
     hashes, classes = hashes[order], classes[order]
 
-    repeats = np.zeros(count, bool)
+    repeats = np.zeros(len(points), bool)
     suspects = 1 + np.flatnonzero((hashes[1:] == hashes[:-1]) & (classes[1:] == classes[:-1]))
-    for block in row_blocks(len(suspects), width):
+    for block in point_blocks(len(suspects), points):
         part = suspects[block]
-        repeats[part] = (points[order[part]] == points[order[part - 1]]).all(axis=1)
-    groups = np.empty(count, np.intp)
+        these, previous = (points[beside(order[k], points)] for k in (part, part - 1))
+        repeats[part] = on_host((these == previous).all(1))
+    groups = np.empty(len(points), np.intp)
     groups[order] = np.cumsum(~repeats) - 1
     return order[~repeats], groups
+
+
+def same_cloud(
+    x: Array, y: Array, classes: tuple[Integers, ...], weights: tuple[Floats, ...]
+) -> bool:
+    """Tell whether two sides differ only in the order of their rows and of their classes."""
+    if x.shape != y.shape:
+        return False
+    sides = [_in_order(*side) for side in zip((x, y), classes, weights, strict=True)]
+    (rows, *own), (others, *other) = sides
+    if not all(map(np.array_equal, own, other)):
+        return False
+    return all(
+        bool((x[beside(rows[block], x)] == y[beside(others[block], y)]).all())
+        for block in point_blocks(len(x), x)
+    )
+
+
+def _in_order(points: Array, classes: Integers, weights: Floats) -> tuple[np.ndarray, ...]:
+    """Return an order that does not depend on the given one, and the rows' traits in that order."""
+    hashes = _hashes(points)
+    names = np.zeros(classes.max() + 1, np.uint64)
+    np.add.at(names, classes, (hashes + weights).view(np.uint64))
+    order = np.lexsort((weights, hashes, names[classes]))
+    return order, hashes[order], weights[order], np.diff(classes[order]) != 0
+
+
+def _hashes(points: Array) -> Floats:
+    """Return a number for each row, which is the same for equal rows."""
+    xp = namespace(points)
+    direction = beside(np.random.default_rng(0).standard_normal(points.shape[1]), points)
+    blocks = (points[block] for block in point_blocks(len(points), points))
+    if xp is np:
+        return np.concatenate([np.einsum("ij,j->i", block, direction) for block in blocks])
+    # A GPU adds up a row in an order that depends on its address, so add integers.
+    bits = (xp.mul(block, direction).add_(0.0).view(xp.int64) for block in blocks)
+    return on_host(xp.cat([block.sum(dim=1) for block in bits]) % 2**52).astype(np.float64)

@@ -15,9 +15,10 @@ from otshift.arrays import EPSILON, Floats, Integers, row_blocks
 class Precision(IntEnum):
     """How tiles are computed. Each step is slower, and closer to the cost."""
 
-    SINGLE = 0
-    DOUBLE = 1
-    DIRECT = 2  # In float64 from differences, which do not cancel as a matrix product does.
+    HALF = 0  # Only on a GPU.
+    SINGLE = 1
+    DOUBLE = 2
+    DIRECT = 3  # In float64 from differences, which do not cancel as a matrix product does.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,14 @@ class Tiles:
 
 
 class Ground(ABC):
-    """A non-negative cost between two points."""
+    """A non-negative cost between two points.
+
+    If it has an `order`, it is that norm of their difference, to the `power`. Only such a cost can
+    be computed on a GPU.
+    """
+
+    order: float | None
+    power: float
 
     @abstractmethod
     def tiles(self, x: Floats, y: Floats, precision: Precision) -> Tiles:
@@ -62,6 +70,7 @@ class Euclidean(Ground):
     """`|x - y| ** power`, with tiles from one matrix product."""
 
     power: float
+    order = 2
 
     def tiles(self, x: Floats, y: Floats, precision: Precision) -> Tiles:
         if precision is Precision.DIRECT:
@@ -127,6 +136,8 @@ def _lifted(points: Floats, centre: Floats, basis: Floats | None) -> Floats:
 class Manhattan(Ground):
     """`sum |x - y|`, for points of similar length, such as probabilities."""
 
+    order = power = 1
+
     def tiles(self, x: Floats, y: Floats, precision: Precision) -> Tiles:
         width = x.shape[1]
         if precision is not Precision.SINGLE:
@@ -162,6 +173,7 @@ class Pairwise(Ground):
 
     distances: Callable[[Floats, Floats], Floats]
     power: float
+    order: float | None = None
 
     def tiles(self, x: Floats, y: Floats, precision: Precision) -> Tiles:
         shrink = 1 - rounding(x)

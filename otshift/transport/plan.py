@@ -48,13 +48,6 @@ def north_west(supply: Integers, demand: Integers) -> Plan:
     return Plan(np.searchsorted(row_ends, ends), np.searchsorted(column_ends, ends), masses)
 
 
-def totals(groups: Integers, masses: Integers, count: int) -> Integers:
-    """Add up masses by group."""
-    sums = np.zeros(count, np.int64)
-    np.add.at(sums, groups, masses)
-    return sums
-
-
 def joined(*plans: Plan) -> Plan:
     return Plan(*map(np.concatenate, zip(*plans, strict=True)))
 

@@ -1,12 +1,11 @@
 """Smaller problems that stand in for a large one: neighbouring rows merged into one."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from otshift.arrays import Floats, Integers
-from otshift.transport.cost import Cost
-from otshift.transport.ground import Tiles
 from otshift.transport.plan import UNIT
 
 GROUP = 4
@@ -32,16 +31,20 @@ class Side(NamedTuple):
 
 
 def ordered_sides(
-    cost: Cost, tiles: Tiles, supply: Integers, demand: Integers, random: np.random.Generator
+    tile: Callable[[Integers, Integers], Floats],
+    supply: Integers,
+    demand: Integers,
+    random: np.random.Generator,
 ) -> tuple[Side, Side]:
     """Return all rows and all columns, each with neighbours next to each other.
 
     A point's profile is its cost to a few landmarks on the other side. Points with the same
     profile, up to a constant, are alike to the transport problem, whatever the metric and labels.
     """
-    row_marks, column_marks = (random.integers(count, size=LANDMARKS) for count in cost.shape)
-    rows = _tree_order(cost.tile(tiles, slice(None), column_marks))
-    columns = _tree_order(cost.tile(tiles, row_marks, slice(None)).T)
+    n, m = len(supply), len(demand)
+    row_marks, column_marks = (random.integers(count, size=LANDMARKS) for count in (n, m))
+    rows = _tree_order(tile(np.arange(n), column_marks))
+    columns = _tree_order(tile(row_marks, np.arange(m)).T)
     return Side(rows, supply[rows]), Side(columns, demand[columns])
 
 

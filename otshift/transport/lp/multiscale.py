@@ -6,16 +6,19 @@ the problem on the arcs named so far, which bounds it from above.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from otshift.arrays import Floats, Integers
+from otshift.options import SolverOptions
+from otshift.runtime.devices import is_tensor
 from otshift.transport.certificate import Tolerance
 from otshift.transport.cost import Cost
 from otshift.transport.lp.annealing import annealed
 from otshift.transport.lp.candidates import Candidates
 from otshift.transport.lp.coarsening import GROUP, Side, ordered_sides
-from otshift.transport.lp.pricing import Prices, breadth, price
+from otshift.transport.lp.pricing import Prices, breadth
 from otshift.transport.lp.tiling import Tiling
 from otshift.transport.plan import Plan, north_west, split
 
@@ -27,21 +30,31 @@ NEARLY = 30  # From this many times the allowed gap, one more round usually clos
 
 
 def solve_multiscale(
-    cost: Cost, supply: Integers, demand: Integers, tolerance: Tolerance, most_pivots: int | None
-) -> tuple[Plan, Floats, Floats]:
-    """Return a plan and potentials that are feasible, and within `tolerance` if possible."""
-    if len(supply) < len(demand):  # Rows are the longer side from here on.
-        plan, g, f = solve_multiscale(cost.transposed(), demand, supply, tolerance, most_pivots)
-        return plan.transposed(), f, g
-    pivots = MOST_PIVOTS if most_pivots is None else min(most_pivots, MOST_PIVOTS)
-    job = _Job(cost, tolerance, Tiling(cost), np.random.default_rng(0), pivots)
+    cost: Cost, supply: Integers, demand: Integers, tolerance: Tolerance, options: SolverOptions,
+    start: tuple[Plan, Floats, Floats] | None = None,
+) -> tuple[Plan, Floats, Floats]:  # fmt: skip
+    """Return a plan and potentials that are feasible, and within `tolerance` if possible.
+
+    The rows should be the longer side. A `start` of the same kind replaces the coarser levels.
+    """
+    pivots = MOST_PIVOTS if options.max_iter is None else min(options.max_iter, MOST_PIVOTS)
+    job = _Job(cost, tolerance, _tiling(cost), np.random.default_rng(options.seed), pivots)
     rows, columns = (Side(np.arange(len(masses)), masses) for masses in (supply, demand))
-    if len(supply) > COARSEST:
-        rows, columns = ordered_sides(cost, job.tiling.tiles, supply, demand, job.random)
-    level = _Level(job, rows, columns)
+    if len(supply) > COARSEST and start is None:
+        rows, columns = ordered_sides(job.tiling.tile, supply, demand, job.random)
+    level = _Level(job, rows, columns, start)
     f, g = level.prove()
     plan = Plan(rows.points[level.plan.rows], columns.points[level.plan.columns], level.plan.masses)
     return plan, f[np.argsort(rows.points)], g[np.argsort(columns.points)]
+
+
+def _tiling(cost: Cost) -> Any:
+    if not is_tensor(cost.x):
+        return Tiling(cost)
+
+    from otshift.transport.tensor.pricing import TensorTiling
+
+    return TensorTiling(cost)
 
 
 @dataclass
@@ -57,20 +70,23 @@ class _Job:
     def price(
         self, rows: Side, columns: Side, f: Floats, g: Floats, jitter: float, name: str
     ) -> Prices:
-        tiles, points = self.tiling.tiles, (rows.points, columns.points)
-        return price(self.cost, tiles, *points, f, g, jitter, self.random, name)
+        return self.tiling.price(rows.points, columns.points, f, g, jitter, self.random, name)
 
 
 class _Level:
     """One size of the problem, with the best plan so far and the latest potentials."""
 
-    def __init__(self, job: _Job, rows: Side, columns: Side) -> None:
+    def __init__(
+        self, job: _Job, rows: Side, columns: Side, start: tuple[Plan, Floats, Floats] | None = None
+    ) -> None:
         self.job, self.rows, self.columns = job, rows, columns
         self.candidates = Candidates(job.cost, rows, columns)
-        self.is_coarsest = len(rows.points) <= COARSEST
+        self.is_coarsest = start is None and len(rows.points) <= COARSEST
         # `gap` is how far the potentials' value is below the optimum, as far as can be told.
         self.plan, self.upper, self.f, self.g, self.gap = (
-            self._start_whole() if self.is_coarsest else self._start_coarse()
+            self._start_whole()
+            if self.is_coarsest
+            else self._start_from(*start or self._extended())
         )
         self.rounds = 0
         self.slow = self.stalled = False
@@ -103,7 +119,7 @@ class _Level:
         tiling, solved = self.job.tiling, True
         while self.upper > self.allowed:
             settled = self.rounds > 1 and (self.nearly or self.slow)
-            if not tiling.tiles.proved and (settled or self.exhausted):
+            if not tiling.proved and (settled or self.exhausted):
                 arcs = self.rows.points[self.plan.rows], self.columns.points[self.plan.columns]
                 tiling.leave_sketch(*arcs, self.allowed / 3)
             prices = self._scan(f"pass {self.rounds + 1}")
@@ -121,12 +137,12 @@ class _Level:
         job, rows, columns = self.job, self.rows, self.columns
         plan = north_west(rows.masses, columns.masses)
         upper = self._cost_of(plan)
-        matrix = job.cost.tile(job.tiling.tiles, rows.points, columns.points)
+        matrix = job.tiling.tile(rows.points, columns.points)
         f, g, heat = annealed(matrix, rows.weights, columns.weights, job.tolerance.gap(upper))
         return plan, upper, f, g, 2 * heat
 
-    def _start_coarse(self) -> tuple[Plan, float, Floats, Floats, float]:
-        """Start from the next coarser level: share out its plan, and extend its potentials."""
+    def _extended(self) -> tuple[Plan, Floats, Floats]:
+        """Solve the next coarser level, share out its plan, and extend its potentials."""
         job, rows, columns = self.job, self.rows, self.columns
         n, m = len(rows.points), len(columns.points)
         coarse_rows, row_groups = rows.coarsened(GROUP)
@@ -137,6 +153,11 @@ class _Level:
         plan = split(coarse.plan, row_groups, column_groups, rows.masses, columns.masses)
         f = job.price(rows, coarse_columns, np.zeros(n), coarse.g, 0, WARMING).f
         g = job.price(coarse_rows, columns, coarse.f, np.zeros(m), 0, WARMING).g
+        return plan, f, g
+
+    def _start_from(
+        self, plan: Plan, f: Floats, g: Floats
+    ) -> tuple[Plan, float, Floats, Floats, float]:
         costs = self.candidates.arc_costs(plan.rows, plan.columns)
         gap = np.abs(costs - f[plan.rows] - g[plan.columns]) @ plan.weights
         return plan, float(costs @ plan.weights), f, g, float(gap)
@@ -158,7 +179,7 @@ class _Level:
         return float(self.upper - f @ self.rows.weights - g @ self.columns.weights)
 
     def _closes(self, prices: Prices) -> bool:
-        return self.job.tiling.tiles.proved and self._shortfall(prices.f, self.g) <= self.allowed
+        return self.job.tiling.proved and self._shortfall(prices.f, self.g) <= self.allowed
 
     def _take_arcs(self, prices: Prices) -> None:
         """Add a pass's arcs, and step up the precision if rounding is what holds the bound back."""
@@ -171,7 +192,7 @@ class _Level:
         self.slow = self.rounds > 0 and self.gap > before / 2
         self.rounds += 1
         stuck, tiling = self.slow and not new_arcs, self.job.tiling
-        if tiling.tiles.proved and (stuck or rounding > max(self.gap / 8, self.allowed / 3)):
+        if tiling.proved and (stuck or rounding > max(self.gap / 8, self.allowed / 3)):
             self.stalled = not tiling.sharpen() and stuck and self.gap >= before
 
     def _solve(self) -> None:

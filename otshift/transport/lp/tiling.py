@@ -6,6 +6,7 @@ from otshift.arrays import Floats, Integers, blocks
 from otshift.runtime.threads import parallel_map
 from otshift.transport.cost import Cost
 from otshift.transport.ground import Precision, Tiles
+from otshift.transport.lp.pricing import Prices, price
 
 KEPT_ENTRIES = 2**24  # A costly matrix of up to this size is computed once and kept.
 LOOKUP_WORK = 64  # Reading a kept entry takes about as long as this many operations.
@@ -22,6 +23,21 @@ class Tiling:
         self.precision = Precision.SINGLE if in_range else Precision.DOUBLE
         sketch = cost.ground.sketch(cost.x, cost.y) if in_range and not self.is_small else None
         self.tiles = sketch or self._proved_tiles()
+
+    @property
+    def proved(self) -> bool:
+        return self.tiles.proved
+
+    def tile(self, rows: Integers, columns: Integers) -> Floats:
+        """Return part of the matrix in float64."""
+        return self.cost.tile(self.tiles, rows, columns)
+
+    def price(
+        self, rows: Integers, columns: Integers, f: Floats, g: Floats, jitter: float,
+        random: np.random.Generator, name: str,
+    ) -> Prices:  # fmt: skip
+        """Make one pass over every pair of these rows and columns."""
+        return price(self.cost, self.tiles, rows, columns, f, g, jitter, random, name)
 
     def leave_sketch(self, rows: Integers, columns: Integers, allowed: float) -> None:
         """Change to proved tiles that are within `allowed` of the cost on a plan's arcs."""

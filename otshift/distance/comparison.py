@@ -1,0 +1,120 @@
+"""From two samples to a proved cost: class costs first, then the transport problem between rows."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from otshift.arrays import Floats
+from otshift.distance.class_costs import ClassCosts, by_transport, from_moments
+from otshift.distance.metric import Geometry
+from otshift.distance.sample import Sample
+from otshift.options import SolverOptions
+from otshift.transport.certificate import Solution, Tolerance
+from otshift.transport.cost import Cost
+from otshift.transport.duplicates import same_cloud
+from otshift.transport.engine import solve
+from otshift.transport.entropic_plan import between_classes
+from otshift.transport.ground import Euclidean
+
+CLASS_SHARE = 0.3  # Of the tolerance, for the class costs.
+ENTROPIC_CLASS_SHARE = 0.1
+MOST_ATTEMPTS = 3
+
+
+class Outcome(NamedTuple):
+    solution: Solution  # Its bounds include the error of the class costs.
+    table: ClassCosts | None
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The problem between rows is solved with each class cost at its lower bound."""
+
+    a: Sample
+    b: Sample
+    space: Geometry
+    method: str
+    given: ClassCosts | None
+    feature_weight: float
+    label_weight: float
+    tolerance: Tolerance
+    options: SolverOptions
+
+    def unregularised(self) -> Outcome:
+        cost, table = self._cost(0, 1, self._for_classes(CLASS_SHARE))
+        share = 0.99 - (0 if table is None else self._share_used(table))
+        solution = solve(cost, *self._weights, self.tolerance.part(share), self.options)
+        if table is not None:
+            flow = between_classes(solution.plan, self.a.codes, self.b.codes)
+            excess = self.label_weight * np.vdot(flow, table.upper - table.lower)
+            solution = replace(solution, upper=solution.upper + excess)
+        return Outcome(solution, table)
+
+    def entropic(self, reg: float, debias: bool) -> Outcome:
+        from otshift.transport.divergence import Within, solve_entropic
+
+        codes = self.a.codes, self.b.codes
+        if debias and same_cloud(self.space.x, self.space.y, codes, self._weights):
+            solution, table = self.entropic(reg, debias=False)
+            return Outcome(replace(solution, lower=0.0, upper=0.0), table)
+
+        pairs = [(0, 1), (0, 0), (1, 1)] if debias else [(0, 1)]
+        for_classes = self._for_classes(ENTROPIC_CLASS_SHARE / 4)
+        for_rows = self.tolerance.part(0.99 - ENTROPIC_CLASS_SHARE)
+        for _ in range(MOST_ATTEMPTS):
+            costs, tables = zip(*(self._cost(*pair, for_classes) for pair in pairs), strict=True)
+            within = Within(*costs[1:]) if debias else None
+            solution = solve_entropic(costs[0], *self._weights, for_rows, reg, self.options, within)
+            above, *below = (self._most_excess(*term) for term in zip(pairs, tables, strict=True))
+            upper = solution.upper + above
+            solution = replace(solution, lower=solution.lower - sum(below) / 2, upper=upper)
+            # A difference can be far smaller than the class costs, which then need more digits.
+            allowed = ENTROPIC_CLASS_SHARE * float(self.tolerance.gap(max(upper, 0)))
+            if solution.closes(self.tolerance) or above + sum(below) / 2 <= allowed:
+                break
+            for_classes = Tolerance(0, allowed / (4 * self.label_weight))
+        return Outcome(solution, tables[0])
+
+    @property
+    def _weights(self) -> tuple[Floats, Floats]:
+        return self.a.weights, self.b.weights
+
+    def _for_classes(self, share: float) -> Tolerance:
+        """The absolute part counts once for each pair, so it gets less than its share."""
+        return self.tolerance.before_weight(4 * self.label_weight or 1).part(share)
+
+    def _cost(self, i: int, j: int, for_classes: Tolerance) -> tuple[Cost, ClassCosts | None]:
+        """Return the cost from side `i` to side `j`, and its class costs."""
+        space, samples, points = self.space, (self.a, self.b), (self.space.x, self.space.y)
+        features = Cost.between(space.ground, points[i], points[j], space.factor)
+        if self.feature_weight:
+            cost = replace(features, weight=self.feature_weight * space.factor)
+        else:  # With no columns, the rows of a class are identical, and the engine merges them.
+            cost = Cost.between(Euclidean(2), *(np.zeros((len(points[k]), 0)) for k in (i, j)))
+        if not self.label_weight:
+            return cost, None
+
+        a, b = samples[i], samples[j]
+        if self.given is not None:
+            table = self.given
+        elif self.method == "exact":
+            table = by_transport(a, b, features, for_classes, self.options.without_entropy())
+        else:
+            table = from_moments(self.method, a, b, for_classes)
+        labels = self.label_weight * table.lower
+        return replace(cost, table=labels, row_class=a.codes, column_class=b.codes), table
+
+    def _share_used(self, table: ClassCosts) -> float:
+        """Return the most of the tolerance that the class costs' error can take up, in any plan."""
+        allowed = self.tolerance.gap(self.label_weight * table.upper)
+        errors = self.label_weight * (table.upper - table.lower)
+        return float((errors / np.maximum(allowed, errors / 0.9 + 1e-300)).max())
+
+    def _most_excess(self, pair: tuple[int, int], table: ClassCosts | None) -> float:
+        """Return the most that the class costs' error can add to the cost of any plan."""
+        if table is None:
+            return 0
+        rows = (self.a, self.b)[pair[0]]
+        errors = (table.upper - table.lower).max(axis=1)
+        return self.label_weight * float(rows.weights @ errors[rows.codes])

@@ -1,0 +1,94 @@
+"""The front door for `reg`: the entropic cost, and the Sinkhorn divergence that debiases it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from otshift.arrays import EPSILON, Floats
+from otshift.options import SolverOptions
+from otshift.transport.certificate import Solution, Tolerance
+from otshift.transport.cost import Cost
+from otshift.transport.duplicates import Merged
+from otshift.transport.engine import solve
+from otshift.transport.entropic_plan import EntropicPlan
+from otshift.transport.tensor.entropic import Entropic
+
+MOST_ROUNDS = 8
+
+
+class Within(NamedTuple):
+    """The costs between each side and itself."""
+
+    a: Cost
+    b: Cost
+
+
+def solve_entropic(
+    cost: Cost, a: Floats, b: Floats, tolerance: Tolerance, reg: float, options: SolverOptions,
+    within: Within | None = None,
+) -> Solution:  # fmt: skip
+    """Bound `W(a, b) = min <plan, cost> + reg * KL(plan | a b)`, as `solve` does without `reg`.
+
+    With the costs `within` each side, the bounds are on `W(a, b) - W(a, a) / 2 - W(b, b) / 2`,
+    and can be negative. The plan and the potentials are those of `W(a, b)` in any case.
+    """
+    merged = Merged.of(cost)
+    weights = merged.totals(a, b)
+    between = Entropic(merged.cost, *weights, reg, options)
+    own = [] if within is None else [_against_itself(*s, reg, options) for s in zip(within, (a, b))]
+
+    def debiased(upper: float) -> float:
+        return upper - sum(term.lower for term in own) / 2
+
+    def own_width() -> float:
+        return sum(term.upper - term.lower for term in own) / 2
+
+    def allowed(upper: float) -> float:
+        value = debiased(upper)  # Below 0, only its sign matters.
+        return max(float(tolerance.gap(max(value, 0))), -value)
+
+    def for_between(upper: float) -> float:
+        return max(allowed(upper) - own_width(), allowed(upper) / 2)
+
+    def unregularised() -> Solution:
+        return solve(merged.cost, *weights, tolerance.part(0.4), options.without_entropy())
+
+    # How narrow each term has to be depends on their difference, which is not known at first.
+    for term in own:
+        term.narrow(lambda upper: float(tolerance.gap(max(upper, 0))) / 2)
+    width = np.inf
+    for _ in range(MOST_ROUNDS):
+        between.narrow(for_between, unregularised)
+        before, width = width, between.upper - between.lower + own_width()
+        if width <= allowed(between.upper) or width >= before or not own:
+            break
+        for term in own:
+            term.narrow(lambda _: 0.45 * allowed(between.upper))
+        if between.upper - between.lower + own_width() <= allowed(between.upper):
+            break
+
+    solution = _unmerged(between.solution(), merged, a, b)
+    error = 4 * EPSILON * between.upper
+    lower = between.lower - sum(term.upper for term in own) / 2
+    return replace(solution, lower=lower - error, upper=debiased(between.upper) + error)
+
+
+def _against_itself(cost: Cost, weights: Floats, reg: float, options: SolverOptions) -> Entropic:
+    merged = Merged.of(cost)
+    symmetric = cost.ground.order is not None  # A user's metric need not be.
+    return Entropic(merged.cost, *merged.totals(weights, weights), reg, options, symmetric)
+
+
+def _unmerged(solution: Solution, merged: Merged, a: Floats, b: Floats) -> Solution:
+    """Share each arc's mass among the copies of its two points, in proportion to their weights."""
+    rows, columns = merged.row_groups, merged.column_groups
+    left, right = (
+        csr_array((weights / totals[groups], (np.arange(len(groups)), groups)))
+        for weights, totals, groups in zip(
+            (a, b), merged.totals(a, b), (rows, columns), strict=True
+        )
+    )
+    plan = EntropicPlan(solution.plan, left, right)
+    return replace(solution, plan=plan, f=solution.f[rows], g=solution.g[columns])

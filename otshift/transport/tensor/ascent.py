@@ -1,0 +1,109 @@
+"""Climbing the semi-dual: Sinkhorn steps, extrapolated, and Newton steps if those are slow."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from otshift.transport.tensor.gibbs import Fused, Gibbs, Heat
+
+MEMORY = 12  # Anderson's method combines this many earlier steps.
+LEAP = 5  # It goes at most this many heats past a plain step.
+NEWTON_COLUMNS = 3000
+
+
+class Iterate(NamedTuple):
+    """`f` meets the rows' weights, given `g`. Then `next_g` would meet the columns'."""
+
+    f: Tensor
+    g: Tensor
+    next_g: Tensor
+    value: Tensor  # Of the semi-dual: a lower bound, but for rounding.
+    miss: Tensor  # How much mass the columns have too much or too little.
+
+
+def evaluate(matrix: Gibbs | Fused, g: Tensor, heat: Heat) -> Iterate:
+    f, next_g = matrix.step(g, heat)
+    value = torch.linalg.vecdot(matrix.a, f) + torch.linalg.vecdot(matrix.b, g)
+    excess = ((g - next_g) / heat).clamp_(max=600).expm1_().abs_()
+    return Iterate(f, g, next_g, value, torch.linalg.vecdot(matrix.b, excess))
+
+
+def ascend(matrix: Gibbs | Fused, g: Tensor, heat: Heat) -> Iterator[Iterate]:
+    """Yield ever better potentials. A leap that loses value is replaced by a plain step."""
+    point = evaluate(matrix, g, heat)
+    yield point
+    leaper: _Anderson | _Newton = _Anderson(matrix.b)
+    columns = g.shape[-1]
+    epsilon = torch.finfo(matrix.dtype if isinstance(matrix, Gibbs) else torch.float32).eps
+    for step in count():
+        if step == 20 + columns // 8 and isinstance(matrix, Gibbs) and _suits_newton(matrix):
+            leaper = _Newton(matrix)
+        leap = leaper.leap(point, heat)
+        leap = leap * (LEAP * heat / leap.abs().amax(dim=-1, keepdim=True)).clamp(max=1)
+        trial = evaluate(matrix, point.next_g + leap.nan_to_num(0), heat)
+        noise = 4 * epsilon * heat + 1e-15 * point.value.abs()[..., None]
+        lost = ~((point.value - trial.value)[..., None] <= noise)
+        leaper.learn(lost)
+        if lost.any():
+            trial = evaluate(matrix, torch.where(lost, point.next_g, trial.g), heat)
+        point = trial
+        yield point
+
+
+def _suits_newton(matrix: Gibbs) -> bool:
+    return matrix.kept is not None and matrix.b.shape[-1] <= NEWTON_COLUMNS and not matrix.symmetric
+
+
+class _Anderson:
+    """Guesses the fixed point as the mixture of the latest steps whose residuals cancel best."""
+
+    def __init__(self, b: Tensor) -> None:
+        self.roots = b.sqrt()
+        self.history = b.new_zeros((2, *b.shape[:-1], MEMORY, b.shape[-1]))
+        self.last: Tensor | None = None
+        self.steps = 0
+
+    def leap(self, point: Iterate, heat: Heat) -> Tensor:
+        residual = self.roots * (point.next_g - point.g) / heat
+        last, self.last = self.last, torch.stack([residual, point.next_g])
+        if last is None:
+            return torch.zeros_like(residual)
+        change = self.last - last
+        length = change[0].norm(dim=-1, keepdim=True).clamp_(min=1e-100)
+        self.history[..., self.steps % MEMORY, :] = change / length
+        self.steps += 1
+        residuals, steps = self.history[..., : self.steps, :]
+        gram = residuals @ residuals.mT
+        gram.diagonal(dim1=-2, dim2=-1).add_(1e-8)
+        mixture = torch.linalg.solve_ex(gram, residuals @ residual[..., None]).result
+        return -(mixture.mT @ steps)[..., 0, :]
+
+    def learn(self, lost: Tensor) -> None:
+        self.history *= ~lost[..., None]
+
+
+class _Newton:
+    """Levenberg-Marquardt steps. They cost a matrix product, but weak links do not slow them."""
+
+    def __init__(self, matrix: Gibbs) -> None:
+        self.matrix = matrix
+        self.damping = torch.ones_like(matrix.b[..., :1])
+
+    def leap(self, point: Iterate, heat: Heat) -> Tensor:
+        a, b = self.matrix.a, self.matrix.b
+        plan = self.matrix.plan(point.f, point.g, heat).double()
+        gradient = b - plan.sum(dim=-2)
+        plan /= a.sqrt().clamp_(min=1e-150)[..., None]
+        hessian = (plan.mT @ plan.masked_fill_(plan < 1e-100, 0)).neg_()  # A graph's Laplacian.
+        diagonal = hessian.diagonal(dim1=-2, dim2=-1).zero_()
+        ridge = (self.damping * point.miss[..., None] / LEAP).clamp_(1e-13, 1e3)
+        diagonal += ridge * b.clamp(min=1e-150) - hessian.sum(dim=-1)
+        factor = torch.linalg.cholesky_ex(hessian).L
+        step = heat * torch.cholesky_solve(gradient[..., None], factor)[..., 0]
+        return torch.where(b > 0, point.g + step - point.next_g, 0)
+
+    def learn(self, lost: Tensor) -> None:
+        self.damping = (self.damping * torch.where(lost, 8, 0.5)).clamp_(min=0.1)
