@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from otshift import nn as nn
     from otshift.data.dataset import Dataset as Dataset
     from otshift.data.table import ClassTable as ClassTable
     from otshift.distance.result import OTDDResult as OTDDResult
@@ -32,6 +33,8 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "nn":
+        return import_module("otshift.nn")
     if name not in _MODULES:
         raise AttributeError(f"module 'otshift' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"otshift.{_MODULES[name]}"), name)
@@ -39,4 +42,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, "nn"})

@@ -34,8 +34,8 @@ class SolverOptions:
         return cls(
             number("tol", tol, least=0, below=1),
             choice("solver", solver, SOLVERS),
-            _count("max_iter", max_iter),
-            _count("random_state, unless it is a numpy generator,", random_state) or cls.seed,
+            count("max_iter", max_iter),
+            count("random_state, unless it is a numpy generator,", random_state) or cls.seed,
             flag("progress", progress),
         )
 
@@ -63,7 +63,7 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def _count(name: str, value: Any) -> int | None:
+def count(name: str, value: Any) -> int | None:
     if value is not None and not (isinstance(value, Integral) and int(value) >= 0):
         raise ValueError(f"{name} must be None or a whole number from 0, not {value!r}.")
     return None if value is None else int(value)

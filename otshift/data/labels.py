@@ -25,7 +25,7 @@ def read_labels(y: Any, classes: Iterable[Hashable] | None) -> tuple[np.ndarray,
     if not len(labels):
         raise ValueError("it has no rows.")
     if labels.size == len(labels):
-        codes, found = _encoded(labels.ravel())
+        codes, found = encoded(labels.ravel())
         if names is not None:
             return _positions(found, names, codes)[codes], names
         _insist_on_classes(found, len(codes))
@@ -38,7 +38,7 @@ def read_labels(y: Any, classes: Iterable[Hashable] | None) -> tuple[np.ndarray,
         raise ValueError(f"{len(set(names))} classes name {labels.shape[1]} probability columns.")
     if hasattr(y, "columns") and own != names and set(own) == set(names):
         labels = labels[:, [own.index(name) for name in names]]
-    return _probabilities(labels), names
+    return probabilities(labels), names
 
 
 def describe(classes: Iterable[Hashable]) -> str:
@@ -82,7 +82,7 @@ def _plain(label: Any) -> Hashable:
     return label.item() if unwrap else label
 
 
-def _encoded(labels: np.ndarray) -> tuple[Integers, Classes]:
+def encoded(labels: np.ndarray) -> tuple[Integers, Classes]:
     numpy_sorts = labels.dtype.kind in "biufUS"
     if numpy_sorts:
         values, codes = np.unique(labels, return_inverse=True)
@@ -136,7 +136,7 @@ def _insist_on_classes(found: Classes, rows: int) -> None:
         )
 
 
-def _probabilities(labels: np.ndarray) -> Floats:
+def probabilities(labels: np.ndarray) -> Floats:
     rows = as_floats(labels, "probabilities").astype(np.float64)
     sums = rows.sum(axis=1)
     valid = (np.abs(sums - 1) <= SUM_TOLERANCE) & (rows.min(axis=1) >= 0)

@@ -45,11 +45,12 @@ class Comparison:
         cost, table = self._cost(0, 1, self._for_classes(CLASS_SHARE))
         share = 0.99 - (0 if table is None else self._share_used(table))
         solution = solve(cost, *self._weights, self.tolerance.part(share), self.options)
-        if table is not None:
-            flow = between_classes(solution.plan, self.a.codes, self.b.codes)
-            excess = self.label_weight * np.vdot(flow, table.upper - table.lower)
-            solution = replace(solution, upper=solution.upper + excess)
-        return Outcome(solution, table)
+        most = replace(solution, upper=solution.upper + self._most_excess((0, 1), table))
+        if table is None or (self.method != "exact" and most.closes(self.tolerance.part(0.99))):
+            return Outcome(most, table)
+        flow = between_classes(solution.plan, self.a.codes, self.b.codes)
+        excess = self.label_weight * np.vdot(flow, table.upper - table.lower)
+        return Outcome(replace(solution, upper=solution.upper + excess), table)
 
     def entropic(self, reg: float, debias: bool) -> Outcome:
         from otshift.transport.divergence import Within, solve_entropic

@@ -101,15 +101,7 @@ def _nuclear_norms(matrices: Tensor) -> Tensor:
     height, width = matrices.shape[1:]
     sizes = torch.linalg.matrix_norm(matrices)
     matrices = matrices / sizes.clamp(min=1e-150)[:, None, None]
-    polar, least = matrices, RESOLVED
-    while True:  # Each step stretches `[least, 1]` as far as a cubic can (Chen and Chow, 2014).
-        floor = max(least, 0.02)  # Or else the largest values would land next to 0.
-        gain = (3 / (1 + floor + floor**2)) ** 0.5
-        polar = torch.baddbmm(polar, polar @ polar.mT, polar, beta=1.5 * gain, alpha=-0.5 * gain**3)
-        least = 1.5 * gain * least - 0.5 * (gain * least) ** 3
-        if least > 1 - RESOLVED:
-            break
-
+    polar = polar_factors(matrices, RESOLVED)
     symmetric = matrices @ polar.mT
     estimate = symmetric.diagonal(dim1=1, dim2=2).sum(dim=1)
     symmetric.diagonal(dim1=1, dim2=2).add_(10 * RIDGE)
@@ -119,3 +111,21 @@ def _nuclear_norms(matrices: Tensor) -> Tensor:
     upper = (norm(triangle) * norm(turned) + height**0.5 * rest).fmin(sizes.new_tensor(height**0.5))
     rounding = 4 * (height + 4) * (width + 4) * EPSILON
     return sizes * torch.stack([estimate * (1 - rounding), estimate, upper * (1 + rounding)])
+
+
+def polar_factors(matrices: Tensor, resolved: float) -> Tensor:
+    """Bring to 1 the singular values that are above `resolved` of their matrix's Frobenius norm.
+
+    Each step stretches `[least, 1]` as far as a cubic can (Chen and Chow, 2014), and none exceeds 1.
+    The matrices should be no taller than wide.
+    """
+    peaks = matrices.abs().amax(dim=(1, 2), keepdim=True)
+    polar = matrices / peaks.masked_fill_(peaks == 0, 1)
+    polar /= torch.linalg.matrix_norm(polar, keepdim=True).clamp_(min=1)
+    least = resolved
+    while least < 1 - resolved:
+        floor = max(least, 0.02)  # Or else the largest values would land next to 0.
+        gain = (3 / (1 + floor + floor**2)) ** 0.5
+        polar = torch.baddbmm(polar, polar @ polar.mT, polar, beta=1.5 * gain, alpha=-0.5 * gain**3)
+        least = 1.5 * gain * least - 0.5 * (gain * least) ** 3
+    return polar

@@ -10,7 +10,7 @@ from otshift.arrays import EPSILON, Floats
 from otshift.errors import ConvergenceError
 from otshift.transport.cost import Cost
 from otshift.transport.ground import rounding
-from otshift.transport.plan import Plan, fitted
+from otshift.transport.plan import FIT, Plan, fitted
 
 # The absolute part of every tolerance, relative to the spread of the data.
 RESOLUTION = 1e-6
@@ -65,12 +65,12 @@ def certify(cost: Cost, a: Floats, b: Floats, plan: Plan, f: Floats, g: Floats) 
 
     numpy adds pairwise, so a sum of any length loses less than 32 epsilons.
     """
-    plan = fitted(plan, a, b)
+    plan = plan._replace(masses=plan.weights)
+    if (misfit := plan.misfit(a, b)) > FIT:
+        plan = fitted(plan, a, b)
+        misfit = plan.misfit(a, b, only_short=True)
     costs = plan.masses * cost.arcs(plan.rows, plan.columns)
-    short = max(
-        float((1 - got / due).max()) for got, due in zip(plan.marginals(a, b), (a, b), strict=True)
-    )
-    upper = float(costs.sum()) * (1 + rounding(cost.x) + 64 * EPSILON + 2 * max(short, 0))
+    upper = float(costs.sum()) * (1 + rounding(cost.x) + 64 * EPSILON + 2 * misfit)
     terms = np.concatenate([f * a, g * b])
     lower = math.fsum(terms.tolist()) - 4 * EPSILON * float(np.abs(terms).sum())
     return Solution(plan, f, g, max(lower, 0.0), upper)  # No cost is negative.

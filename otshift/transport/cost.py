@@ -7,7 +7,7 @@ import numpy as np
 from otshift.arrays import Floats, Integers, blocks
 from otshift.runtime.devices import Array, as_tensor, beside, is_tensor, on_host
 from otshift.runtime.threads import parallel_map
-from otshift.transport.ground import Ground, Tiles
+from otshift.transport.ground import Euclidean, Ground, Tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,12 @@ class Cost:
         """Return the ground cost alone, with no class term."""
         one_class = (np.zeros(len(points), np.intp) for points in (x, y))
         return cls(ground, x, y, float(weight), np.zeros((1, 1)), *one_class)
+
+    @classmethod
+    def of_matrix(cls, matrix: Floats) -> "Cost":
+        """Return a cost that is all table: each point is a class, and has no columns."""
+        points = (np.zeros((count, 0)) for count in matrix.shape)
+        return cls(Euclidean(2), *points, 1.0, matrix, *map(np.arange, matrix.shape))
 
     @property
     def shape(self) -> tuple[int, int]:

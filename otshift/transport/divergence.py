@@ -56,8 +56,9 @@ def solve_entropic(
         return solve(merged.cost, *weights, tolerance.part(0.4), options.without_entropy())
 
     # How narrow each term has to be depends on their difference, which is not known at first.
+    guess = between.begin(lambda upper: float(tolerance.gap(upper)))
     for term in own:
-        term.narrow(lambda upper: float(tolerance.gap(max(upper, 0))) / 2)
+        term.narrow(lambda upper: 0.45 * float(tolerance.gap(max(guess - upper, upper / 8, 0))))
     width = np.inf
     for _ in range(MOST_ROUNDS):
         between.narrow(for_between, unregularised)

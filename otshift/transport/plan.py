@@ -26,6 +26,11 @@ class Plan(NamedTuple):
         sent = np.bincount(self.rows, self.masses, len(a))
         return sent, np.bincount(self.columns, self.masses, len(b))
 
+    def misfit(self, a: Floats, b: Floats, only_short: bool = False) -> float:
+        """Return the most by which a marginal misses its weight, relative to that weight."""
+        short = 1 - np.concatenate(self.marginals(a, b)) / np.concatenate([a, b])
+        return float(max(short.max(), 0 if only_short else -short.min(), 0))
+
     def transposed(self) -> "Plan":
         return Plan(self.columns, self.rows, self.masses)
 
@@ -53,12 +58,11 @@ def joined(*plans: Plan) -> Plan:
 
 
 def fitted(plan: Plan, a: Floats, b: Floats) -> Plan:
-    """Return the plan in weights, with even the smallest row and column given its own.
+    """Return a plan in weights with even the smallest row and column given its own.
 
     Solvers round masses to a fixed unit, which can inflate or lose a tiny weight. Any excess is
     cut, and what is missing goes to the heaviest point of the other side, which cannot feel it.
     """
-    plan = plan._replace(masses=plan.weights)
     sent, received = plan.marginals(a, b)
     keep = np.minimum(a[plan.rows] / sent[plan.rows], b[plan.columns] / received[plan.columns])
     plan = plan._replace(masses=plan.masses * np.where(keep < 1 - FIT, keep, 1))

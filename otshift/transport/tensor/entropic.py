@@ -49,8 +49,17 @@ class Entropic:
         self.lower, self.upper = 0.0, self.ladder.tiles.largest  # That of the plan `a b`.
         self.potentials = np.zeros_like(a), np.zeros_like(b)  # Those of the lower bound.
         self.sparse_plan: csr_array | None = None  # If such a plan gave the upper bound.
-        self.g: Tensor | None = None
+        self.g, self.heat = self._tensor(np.zeros_like(b)), reg  # The heat that `g` suits.
+        self.guess: float | None = None
         self.mean_cost = self.upper
+
+    def begin(self, allowed: Allowed) -> float:
+        """Start from the problem of a sample, and return its value."""
+        start = coarse_start(
+            self.cost, self.ladder.tiles, self.a, self.b, self.reg, allowed, self.random
+        )
+        self.g, self.heat, self.guess, self.mean_cost = start
+        return max(self.guess, 0)
 
     def narrow(self, allowed: Allowed, unregularised: Callable[[], Solution] | None = None) -> None:
         """Narrow the interval to what is allowed, or else as far as it will go.
@@ -58,11 +67,13 @@ class Entropic:
         Where `reg` is too small to matter, the `unregularised` solution is a short cut.
         """
         stage("Sinkhorn steps", 1)
-        heat = self.reg
-        if self.g is None:
-            self.g, heat = self._start(allowed, unregularised)
-        while not self._closes(allowed) and self._climb(allowed, heat) and self.ladder.sharpen():
-            heat = self.reg
+        if self.guess is None and not self.symmetric:
+            self.begin(allowed)
+        if unregularised and self.guess and self.reg < min(self.heat, allowed(self.guess)):
+            self._adopt(unregularised(), allowed)
+        self.guess = 0
+        while not self._closes(allowed) and self._climb(allowed) and self.ladder.sharpen():
+            pass
 
     def solution(self) -> Solution:
         (f, g), tiles, a, b = self.potentials, self.ladder.tiles, self.a, self.b
@@ -79,40 +90,33 @@ class Entropic:
     def _tensor(self, values: Floats) -> Tensor:
         return as_tensor(values, self.cost.x.device)
 
-    def _start(
-        self, allowed: Allowed, unregularised: Callable[[], Solution] | None
-    ) -> tuple[Tensor, float]:
-        """Return potentials, and the heat that they suit."""
-        if self.symmetric:
-            return self._tensor(np.zeros_like(self.b)), self.reg
-        start = coarse_start(self.cost, self.ladder.tiles, self.a, self.b, self.reg, allowed, self.random)
-        self.mean_cost = start.mean_cost
-        if unregularised and self.reg < allowed(start.value):
-            solution = unregularised()
-            plan, f, g = solution.plan, solution.f, solution.g
-            if self.flipped:
-                plan, f, g = plan.transposed(), g, f
-            matrix = csr_array((plan.masses, plan[:2]), self.cost.shape)  # Adds up repeated arcs.
-            matrix.eliminate_zeros()
-            plan = Plan(*matrix.tocoo().coords, matrix.data)
-            upper = solution.upper + self.reg * entropy(plan, self.a, self.b)
-            self.lower, self.potentials = solution.lower, (f, g)
-            if upper < self.upper:
-                self.upper, self.sparse_plan = upper, matrix
-            if self.reg < 2 * allowed(self.upper):
-                return self._tensor(g), self.reg
-        return start.g, start.heat
+    def _adopt(self, solution: Solution, allowed: Allowed) -> None:
+        """Entropy only adds to the least cost, and adds little to that of a sparse plan."""
+        plan, f, g = solution.plan, solution.f, solution.g
+        if self.flipped:
+            plan, f, g = plan.transposed(), g, f
+        matrix = csr_array((plan.masses, plan[:2]), self.cost.shape)  # Adds up repeated arcs.
+        matrix.eliminate_zeros()
+        plan = Plan(*matrix.tocoo().coords, matrix.data)
+        upper = solution.upper + self.reg * entropy(plan, self.a, self.b)
+        self.lower, self.potentials = solution.lower, (f, g)
+        if upper < self.upper:
+            self.upper, self.sparse_plan = upper, matrix
+        if self.reg < 2 * allowed(self.upper):
+            self.g, self.heat = self._tensor(g), self.reg
 
-    def _climb(self, allowed: Allowed, heat: float) -> bool:
+    def _climb(self, allowed: Allowed) -> bool:
         """Ascend with the present tiles. Return whether more precise ones could do better."""
         tiles, a, b = self.ladder.tiles, self._tensor(self.a), self._tensor(self.b)
         missed = float(a @ tiles.left.errors + b @ tiles.right.errors)
         noise = tiles.epsilon * tiles.largest
         if noise > self.reg / 8 and self.ladder.rungs[1:]:
             return True
-        matrix = matrix_of(tiles, a, b, symmetric=self.symmetric, cooling=heat > COOLING * self.reg)
+        matrix = matrix_of(
+            tiles, a, b, symmetric=self.symmetric, cooling=self.heat > COOLING * self.reg
+        )
         price, record, since, next_try = 0.0, math.inf, 0, 0
-        for step, point in enumerate(self._iterates(matrix, heat)):
+        for step, point in enumerate(self._iterates(matrix)):
             self.g, self.steps_left = point.next_g, self.steps_left - 1
             value, miss = torch.stack([point.value, point.miss]).tolist()
             record, since = (miss, 0) if miss < record / 2 else (record, since + 1)
@@ -139,9 +143,8 @@ class Entropic:
             next_try = step + 1 + step // 8
         raise AssertionError("The iterates never end.")
 
-    def _iterates(self, matrix: Gibbs | Fused, heat: float) -> Iterator[Iterate]:
-        g = self.g
-        assert g is not None
+    def _iterates(self, matrix: Gibbs | Fused) -> Iterator[Iterate]:
+        g, heat = self.g, self.heat
         if self.options.solver == "dual" and self.sparse_plan is None:
             tiles, miss = self.ladder.tiles, math.inf
             for drawn in epochs(tiles, matrix.a, matrix.b, self.reg, self.random):
@@ -155,6 +158,7 @@ class Entropic:
             if heat > 1.5 * self.reg and self.steps_left > 0:
                 g = settle(ascend(matrix, g, heat)).next_g
             heat /= COOLING
+        self.heat = self.reg
         yield from ascend(matrix, g, self.reg)
 
     def _prove(self, matrix: Gibbs | Fused, point: Iterate) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from otshift.transport.tensor.tiles import Tiles
 
 LEAST, SOFTMIN, MARGINALS = (tl.constexpr(mode) for mode in range(3))
 
-PRODUCT_SHAPE = {"HEIGHT": 128, "WIDTH": 128, "num_warps": 8, "num_stages": 3}
+PRODUCT_SHAPE = {"HEIGHT": 128, "WIDTH": 128, "num_warps": 4, "num_stages": 3}
 DIFFERENCE_SHAPE = {"HEIGHT": 64, "WIDTH": 64, "num_warps": 4}
 
 
@@ -38,7 +38,7 @@ def reduce(
     if mode == LEAST:
         second = torch.empty_like(first, dtype=torch.int32)
     elif mode == MARGINALS:
-        second = offsets.new_empty((blocks, columns))
+        second = first.new_empty((blocks, columns))
     constants = offsets.new_tensor([tiles.scale or 1, tiles.weight, factor])
     row_extra, column_extra = (*extra, offsets, offsets)[:2]
     with _on(offsets):
@@ -135,7 +135,7 @@ def _reduce(
             top = new_top
         else:
             row_offset = tl.load(row_extra + i, places < rows, other=-float("inf"))
-            masses = tl.exp2(factor * (values - row_offset[:, None]))
+            masses = tl.exp2(factor * (values - row_offset[:, None])).to(tl.float64)
             total += tl.sum(masses, axis=1)
             tl.store(second + block.to(tl.int64) * columns + j, tl.sum(masses, axis=0), inside)
 

@@ -135,12 +135,19 @@ class Fused:
         )
 
     def marginals(self, f: Tensor, g: Tensor, heat: float) -> Marginals:
-        # A tile's 128 terms are summed in its own type: up to 32 in a row, and then as a tree.
-        error = 20 * self.tiles.epsilon + (len(f) + len(g)) * EPSILON / 64
+        error = (len(f) + len(g) + 8) * EPSILON / 2
         return Marginals(*fused_marginals(self.tiles, f, g, self.a, self.b, heat), error)
 
 
-def matrix_of(tiles: Tiles, a: Tensor, b: Tensor, *, keep: bool = True, symmetric: bool = False, cooling: bool = False) -> Gibbs | Fused:
+def matrix_of(
+    tiles: Tiles,
+    a: Tensor,
+    b: Tensor,
+    *,
+    keep: bool = True,
+    symmetric: bool = False,
+    cooling: bool = False,
+) -> Gibbs | Fused:
     """Keep the matrix if it fits the budget. For `cooling`, which forms it often, keep the costs."""
     dtype, costs = tiles.table.dtype, tiles.block
     copies = keep * KEPT_BYTES[a.device.type] // (len(a) * len(b) * dtype.itemsize)

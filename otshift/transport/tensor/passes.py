@@ -97,9 +97,9 @@ def fused_marginals(
             part, fused.MARGINALS, _busy_length(part), offsets, -LOG2_E / heat, row_offsets[rows]
         )
         sent[rows] = by_row.sum(dim=1)
-        received.add_(by_column.sum(dim=0, dtype=torch.float64))
+        received.add_(by_column.sum(dim=0))
 
-    in_blocks(add, len(a), 128 * max(2**27 // len(b), 1))
+    in_blocks(add, len(a), 128 * max(2**26 // len(b), 1))
     return sent, received
 
 

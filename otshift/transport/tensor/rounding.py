@@ -22,7 +22,7 @@ from otshift.transport.tensor.ascent import ascend
 from otshift.transport.tensor.gibbs import matrix_of
 from otshift.transport.tensor.ladder import Ladder
 from otshift.transport.tensor.passes import least
-from otshift.transport.tensor.sparse import Arcs, Scaling, plan_cost
+from otshift.transport.tensor.sparse import NEGLIGIBLE, Arcs, Scaling, plan_cost
 from otshift.transport.tensor.start import coarse_start
 
 BREADTH = 16  # How many arcs each row and each column names in a pass.
@@ -48,7 +48,9 @@ def anneal_and_round(
 
 
 class _Job:
-    plan: tuple[Arcs, Tensor, Plan]  # Of cost `upper`: masses on some arcs, and a plan for the rest.
+    plan: tuple[
+        Arcs, Tensor, Plan
+    ]  # Of cost `upper`: masses on some arcs, and a plan for the rest.
 
     def __init__(
         self, cost: Cost, supply: Integers, demand: Integers, tolerance: Tolerance,
@@ -134,29 +136,32 @@ class _Job:
     def _anneal(self, arcs: Arcs, heat: float, cooling: float) -> float:
         """Cool from `heat`, round the plan, and return the last heat."""
         heat, coldest = max(heat, self.allowed / 2, 1e-280), heat / cooling
-        while heat > 1.2 * (last := max(self.allowed / 2, coldest, 1e-280)):
-            self._settle(arcs, heat, WARM_BURSTS, self.allowed)
-            heat = max(heat / 2, last)
+        while heat > 1.2 * (floor := max(self.allowed / 2, coldest, 1e-280)):
+            self._settle(arcs, heat, WARM_BURSTS, last=False)
+            heat = max(heat / 2, floor)
         final = cooling == MOST_COOLING
-        scaling = self._settle(arcs, heat, COLD_BURSTS if final else 1, self.allowed / 4)
+        scaling = self._settle(arcs, heat, COLD_BURSTS if final else 1, last=final)
 
         masses, rest = scaling.rounded(*self.masses)
         upper = float(scaling.arcs.costs @ masses.double()) / UNIT + plan_cost(self.cost, rest)
         if upper < self.upper:
             self.upper, self.plan = upper, (scaling.arcs, masses, rest)
-        self.kept = scaling.arcs[:2]
+        self.kept = arcs.take(arcs.tightened(self.a, self.g)[2] < NEGLIGIBLE * heat)[:2]
         return heat
 
-    def _settle(self, arcs: Arcs, heat: float, bursts: int, waste: float) -> Scaling:
-        """Take steps until rounding would add less than `waste` to the cost.
+    def _settle(self, arcs: Arcs, heat: float, bursts: int, last: bool) -> Scaling:
+        """Take steps until rounding would add little to the cost.
 
         Mass that has to cross between clusters makes their potentials drift slowly apart. Momentum
         from burst to burst speeds that up.
         """
+        waste = self.allowed / (4 if last else 1)
         momentum, before = torch.zeros_like(self.g), math.inf
         for burst in range(bursts):
             steps = int(min(BURST, max(self.steps_left, 0)))
-            scaling = Scaling(arcs, self.a, self.b, self.g + momentum, heat)
+            scaling = Scaling(
+                arcs, self.a, self.b, self.g + momentum, heat, lean=last and burst < 3
+            )
             miss, self.estimate = scaling.iterate(steps)
             moved = scaling.g - self.anchor
             reach = BOX * self.start.heat

@@ -12,6 +12,7 @@ from otshift.transport.tensor import ladder
 from otshift.transport.tensor.arcs import arc_costs
 
 OVERSHOOT = 0.85
+LEAN = 3  # A lean plan has about this many arcs for each point.
 NEGLIGIBLE = 12  # Arcs of more than this many heats are left out of the steps.
 
 
@@ -46,10 +47,16 @@ class Arcs(NamedTuple):
 class Scaling:
     """The plan `exp(u + v - slack / heat)` on the arcs that are nearly tight for some potentials."""
 
-    def __init__(self, arcs: Arcs, a: Tensor, b: Tensor, g: Tensor, heat: float) -> None:
+    def __init__(
+        self, arcs: Arcs, a: Tensor, b: Tensor, g: Tensor, heat: float, lean: bool
+    ) -> None:
         _, self.tight_g, slack = arcs.tightened(a, g)
         near = Arcs(arcs.rows, arcs.columns, torch.stack([arcs.costs, slack], dim=1))
-        near = near.take(slack < NEGLIGIBLE * heat)
+        reach = slack.new_tensor(NEGLIGIBLE * heat)
+        if lean and (share := LEAN * (len(a) + len(b)) / len(slack)) < 1:
+            sample = slack[:: len(slack) // 2**14 + 1]
+            reach = sample.quantile(share).clamp(NEGLIGIBLE * heat / 4, NEGLIGIBLE * heat)
+        near = near.take(slack < reach)
         self.arcs = near._replace(costs=near.costs[:, 0])
         self.gains = (near.costs[:, 1] / -heat).float()
         self.log_b, self.heat = b.log().float(), heat
