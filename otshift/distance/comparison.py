@@ -10,7 +10,7 @@ from otshift.distance.class_costs import ClassCosts, by_transport, from_moments
 from otshift.distance.metric import Geometry
 from otshift.distance.sample import Sample
 from otshift.options import SolverOptions
-from otshift.transport.certificate import Solution, Tolerance
+from otshift.transport.certificate import RESOLUTION, Solution, Tolerance
 from otshift.transport.cost import Cost
 from otshift.transport.duplicates import same_cloud
 from otshift.transport.engine import solve
@@ -56,17 +56,21 @@ class Comparison:
         from otshift.transport.divergence import Within, solve_entropic
 
         codes = self.a.codes, self.b.codes
-        if debias and same_cloud(self.space.x, self.space.y, codes, self._weights):
-            solution, table = self.entropic(reg, debias=False)
+        same = self.given is None and same_cloud(self.space.x, self.space.y, codes, self._weights)
+        if same and debias:  # Exactly 0, which no difference of three rounded terms could prove.
+            for_plan = replace(self.tolerance, absolute=self.tolerance.absolute / RESOLUTION / 30)
+            solution, table = replace(self, tolerance=for_plan).entropic(reg, debias=False)
             return Outcome(replace(solution, lower=0.0, upper=0.0), table)
 
-        pairs = [(0, 1), (0, 0), (1, 1)] if debias else [(0, 1)]
+        pairs = [(0, 1), (0, 0), (1, 1)] if debias or same else [(0, 1)]
         for_classes = self._for_classes(ENTROPIC_CLASS_SHARE / 4)
         for_rows = self.tolerance.part(0.99 - ENTROPIC_CLASS_SHARE)
         for _ in range(MOST_ATTEMPTS):
             costs, tables = zip(*(self._cost(*pair, for_classes) for pair in pairs), strict=True)
-            within = Within(*costs[1:]) if debias else None
-            solution = solve_entropic(costs[0], *self._weights, for_rows, reg, self.options, within)
+            within = Within(*costs[1:]) if costs[1:] else None
+            solution = solve_entropic(
+                costs[0], *self._weights, for_rows, reg, self.options, within, debias
+            )
             above, *below = (self._most_excess(*term) for term in zip(pairs, tables, strict=True))
             upper = solution.upper + above
             solution = replace(solution, lower=solution.lower - sum(below) / 2, upper=upper)

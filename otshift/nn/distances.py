@@ -1,15 +1,46 @@
 """Differentiable distances between all the rows of two batches."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from otshift.runtime.devices import plain_precision
+from otshift.transport.tensor.tiles import product
+
+
+class _SquaredEuclidean(torch.autograd.Function):
+    """Written out, the backward pass of a batch against itself takes one product and not two."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, y: Tensor | None) -> Tensor:
+        centre = x.mean(dim=0)  # Or else a common offset would cancel the product's digits.
+        u = x - centre
+        v = u if y is None else y - centre
+        context.save_for_backward(u, v)
+        context.own = y is None
+        matrix = product(u, v)
+        torch.add(torch.linalg.vecdot(v, v), matrix, alpha=-2, out=matrix)
+        return matrix.add_(torch.linalg.vecdot(u, u)[:, None])
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, masses: Tensor) -> tuple[Tensor | None, ...]:
+        def pull(masses: Tensor, u: Tensor, v: Tensor) -> Tensor:
+            with plain_precision():
+                return (
+                    product(masses, v.T).addcmul_(masses.sum(dim=1)[:, None], u, value=-1).mul_(-2)
+                )
+
+        (u, v), (to_x, to_y) = context.saved_tensors, context.needs_input_grad
+        if context.own:
+            return pull(masses + masses.T, u, u), None
+        return pull(masses, u, v) if to_x else None, pull(masses.T, v, u) if to_y else None
 
 
 def squared_euclidean(x: Tensor, y: Tensor) -> Tensor:
-    centre = y.detach().mean(dim=0)  # Or else a common offset would cancel the product's digits.
-    u = x - centre
-    v = u if y is x else y - centre
-    norms = torch.linalg.vecdot(u, u)[:, None] + torch.linalg.vecdot(v, v)
-    return torch.addmm(norms, u, v.T, alpha=-2)
+    return _SquaredEuclidean.apply(x, None if y is x else y)
 
 
 def euclidean(x: Tensor, y: Tensor) -> Tensor:

@@ -47,7 +47,8 @@ class Cost:
     def in_tensors(self) -> "Cost":
         if is_tensor(self.x):
             return self
-        return replace(self, x=as_tensor(self.x, "cpu"), y=as_tensor(self.y, "cpu"))
+        x = as_tensor(self.x, "cpu")
+        return replace(self, x=x, y=x if self.y is self.x else as_tensor(self.y, "cpu"))
 
     def transposed(self) -> "Cost":
         table = np.ascontiguousarray(self.table.T)

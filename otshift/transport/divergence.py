@@ -28,16 +28,22 @@ class Within(NamedTuple):
 def solve_entropic(
     cost: Cost, a: Floats, b: Floats, tolerance: Tolerance, reg: float, options: SolverOptions,
     within: Within | None = None,
+    debias: bool = True,
 ) -> Solution:  # fmt: skip
     """Bound `W(a, b) = min <plan, cost> + reg * KL(plan | a b)`, as `solve` does without `reg`.
 
     With the costs `within` each side, the bounds are on `W(a, b) - W(a, a) / 2 - W(b, b) / 2`,
     and can be negative. The plan and the potentials are those of `W(a, b)` in any case.
+    Without `debias`, those costs only help to start.
     """
     merged = Merged.of(cost)
     weights = merged.totals(a, b)
     between = Entropic(merged.cost, *weights, reg, options)
-    own = [] if within is None else [_against_itself(*s, reg, options) for s in zip(within, (a, b))]
+    own = (
+        []
+        if within is None
+        else [_against_itself(*s, reg, options) for s in zip(within, (a, b), strict=True)]
+    )
 
     def debiased(upper: float) -> float:
         return upper - sum(term.lower for term in own) / 2
@@ -59,6 +65,9 @@ def solve_entropic(
     guess = between.begin(lambda upper: float(tolerance.gap(upper)))
     for term in own:
         term.narrow(lambda upper: 0.45 * float(tolerance.gap(max(guess - upper, upper / 8, 0))))
+    if own:
+        between.consider(*own)
+    own = own if debias else []
     width = np.inf
     for _ in range(MOST_ROUNDS):
         between.narrow(for_between, unregularised)

@@ -1,17 +1,21 @@
 """Climbing the semi-dual: Sinkhorn steps, extrapolated, and Newton steps if those are slow."""
 
+import math
 from collections.abc import Iterator
-from itertools import count
-from typing import NamedTuple
+from itertools import count, islice
+from typing import NamedTuple, SupportsFloat
 
 import torch
 from torch import Tensor
 
-from otshift.transport.tensor.gibbs import Fused, Gibbs, Heat
+from otshift.transport.tensor.gibbs import Gibbs, Heat, Matrix
 
 MEMORY = 12  # Anderson's method combines this many earlier steps.
-LEAP = 5  # It goes at most this many heats past a plain step.
+LEAP = 5  # It goes at most this many heats past a plain step, or further while that pays.
 NEWTON_COLUMNS = 3000
+COOLING = 3  # From one stage to the next, roughly.
+SETTLED, STAGE_STEPS = 0.02, 30  # A stage ends at this miss, or after this many steps.
+ATTEMPTS, FROZEN = 3, 300  # Another attempt begins after this many steps in which the miss stands.
 
 
 class Iterate(NamedTuple):
@@ -24,33 +28,71 @@ class Iterate(NamedTuple):
     miss: Tensor  # How much mass the columns have too much or too little.
 
 
-def evaluate(matrix: Gibbs | Fused, g: Tensor, heat: Heat) -> Iterate:
+def evaluate(matrix: Matrix, g: Tensor, heat: Heat) -> Iterate:
     f, next_g = matrix.step(g, heat)
     value = torch.linalg.vecdot(matrix.a, f) + torch.linalg.vecdot(matrix.b, g)
     excess = ((g - next_g) / heat).clamp_(max=600).expm1_().abs_()
     return Iterate(f, g, next_g, value, torch.linalg.vecdot(matrix.b, excess))
 
 
-def ascend(matrix: Gibbs | Fused, g: Tensor, heat: Heat) -> Iterator[Iterate]:
+def ascend(matrix: Matrix, g: Tensor, heat: Heat) -> Iterator[Iterate]:
     """Yield ever better potentials. A leap that loses value is replaced by a plain step."""
     point = evaluate(matrix, g, heat)
     yield point
     leaper: _Anderson | _Newton = _Anderson(matrix.b)
-    columns = g.shape[-1]
-    epsilon = torch.finfo(matrix.dtype if isinstance(matrix, Gibbs) else torch.float32).eps
+    columns, reach = g.shape[-1], torch.full_like(g[..., :1], LEAP)
+    epsilon = torch.finfo(matrix.dtype).eps
+    size = torch.linalg.vecdot(matrix.b, g.abs()) + point.value.abs()
+    noise = 4 * epsilon * heat + 2e-15 * size[..., None]  # Of the value.
     for step in count():
         if step == 20 + columns // 8 and isinstance(matrix, Gibbs) and _suits_newton(matrix):
             leaper = _Newton(matrix)
         leap = leaper.leap(point, heat)
-        leap = leap * (LEAP * heat / leap.abs().amax(dim=-1, keepdim=True)).clamp(max=1)
+        share = (reach * heat / leap.abs().amax(dim=-1, keepdim=True)).clamp(max=1)
+        leap = leap * share
         trial = evaluate(matrix, point.next_g + leap.nan_to_num(0), heat)
-        noise = 4 * epsilon * heat + 1e-15 * point.value.abs()[..., None]
         lost = ~((point.value - trial.value)[..., None] <= noise)
         leaper.learn(lost)
+        reach = torch.where(lost, LEAP, torch.where(share < 1, 1.5 * reach, reach))
         if lost.any():
             trial = evaluate(matrix, torch.where(lost, point.next_g, trial.g), heat)
         point = trial
         yield point
+
+
+def cool(matrix: Matrix, g: Tensor, hottest: Heat, coldest: Heat) -> Iterator[Iterate]:
+    """Anneal from potentials that suit `hottest`, and then yield the iterates at `coldest`.
+
+    Cooling in haste can freeze some mass in the wrong place. Then it is done again, more slowly.
+    """
+    ratio = float(torch.as_tensor(hottest / coldest).max())
+    stages = math.ceil(math.log(ratio, COOLING) - 0.4)
+    start = g
+    for attempt in range(ATTEMPTS):
+        g = start
+        for k in range(stages):
+            heat = hottest * (coldest / hottest) ** (k / stages)
+            for point in islice(ascend(matrix, g, heat), STAGE_STEPS * 10**attempt):
+                if point.miss.max() < SETTLED / 1000**attempt:
+                    break
+            g = point.next_g
+        progress = Progress()
+        for point in ascend(matrix, g, coldest):
+            yield point
+            if stages > 0 and attempt < ATTEMPTS - 1 and progress.idle(point.miss.max()) > FROZEN:
+                break
+
+
+class Progress:
+    """Counts the steps since an error last halved."""
+
+    def __init__(self) -> None:
+        self.record, self.since = math.inf, 0
+
+    def idle(self, error: SupportsFloat) -> int:
+        halved = float(error) < self.record / 2
+        self.record, self.since = (float(error), 0) if halved else (self.record, self.since + 1)
+        return self.since
 
 
 def _suits_newton(matrix: Gibbs) -> bool:
@@ -106,4 +148,4 @@ class _Newton:
         return torch.where(b > 0, point.g + step - point.next_g, 0)
 
     def learn(self, lost: Tensor) -> None:
-        self.damping = (self.damping * torch.where(lost, 8, 0.5)).clamp_(min=0.1)
+        self.damping = (self.damping * torch.where(lost, 8, 0.5)).clamp_(min=1e-6)

@@ -1,22 +1,17 @@
 """Dense problems, many at once: geomloss anneals them, and the ascent goes on until they converge."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from otshift.transport.tensor.ascent import Iterate, ascend
+from otshift.transport.tensor.ascent import Iterate, cool
 from otshift.transport.tensor.gibbs import Gibbs
 
 FIRST_HEAT = 1 / 4  # Of the spread of the costs. geomloss gets there in `FIRST_STEPS`.
+WARM = 1 / 12  # From this share of it, there is no need to anneal.
 FIRST_STEPS = 2
-COOLING = 3
-SETTLED = (
-    0.02  # A stage ends when the columns miss their weights by this much, or by `STAGE_STEPS`.
-)
-STAGE_STEPS = 30
 
 
 class Stage(NamedTuple):
@@ -39,14 +34,19 @@ def spread(costs: Tensor) -> Tensor:
     return sample.abs().mean(dim=(-2, -1))[..., None]
 
 
-def first_potentials(costs: Tensor, a: Tensor, b: Tensor, heat: Tensor) -> tuple[Tensor, Tensor]:
-    """Return geomloss's potentials for costs of shape (batch, n, m). It tests no convergence."""
+def first_heat(spread: Tensor, coldest: Tensor | float) -> Tensor:
+    """Return the heat to start from, which is `coldest` itself unless that is cold for the spread."""
+    return torch.where(coldest < spread * WARM, spread * FIRST_HEAT, coldest)
+
+
+def _from_geomloss(costs: Tensor, a: Tensor, b: Tensor, heat: Tensor) -> Tensor:
+    """Return geomloss's column potentials for costs of shape (batch, n, m). It tests no convergence."""
     from geomloss.ot import solve_batch
 
     scaled = costs / heat.to(costs.dtype)[..., None]
     a, b = a.to(costs.dtype), b.to(costs.dtype)
     result = solve_batch(scaled, reg=1.0, a=a, b=b, max_iter=FIRST_STEPS)
-    return heat * result.potential_a, heat * result.potential_b
+    return heat * result.potential_b
 
 
 def anneal(
@@ -54,19 +54,13 @@ def anneal(
 ) -> Iterator[Stage]:
     """Cool each problem to its heat in `coldest`, and then yield ever better iterates there."""
     matrix = Gibbs(lambda rows: costs[..., rows, :], a, b, costs.dtype, symmetric=symmetric)
-    heat, g = coldest, torch.zeros_like(b)
-    if not symmetric:
-        heat = torch.maximum(FIRST_HEAT * spread(costs), coldest)
-        g = first_potentials(costs, a, b, heat)[1]
-    while (heat > coldest).any():
-        g = settle(ascend(matrix, g, heat)).next_g
-        heat = torch.maximum(heat / COOLING, coldest)
-    return (Stage(matrix, point, heat) for point in ascend(matrix, g, heat))
-
-
-def settle(points: Iterator[Iterate]) -> Iterate:
-    """Return an iterate that is close enough to cool from."""
-    for point in islice(points, STAGE_STEPS):
-        if point.miss.max() < SETTLED:
-            break
-    return point
+    heat = coldest if symmetric else first_heat(spread(costs), coldest)
+    if not (heat > coldest).any():
+        g = (
+            torch.zeros_like(b)
+            if symmetric
+            else (a[:, None].to(costs.dtype) @ costs)[:, 0].double()
+        )
+    else:
+        g = _from_geomloss(costs, a, b, heat)
+    return (Stage(matrix, point, coldest) for point in cool(matrix, g, heat, coldest))

@@ -16,14 +16,16 @@ from otshift.transport.certificate import Solution
 from otshift.transport.cost import Cost
 from otshift.transport.ground import Precision
 from otshift.transport.plan import Plan
-from otshift.transport.tensor.ascent import Iterate, ascend, evaluate
-from otshift.transport.tensor.batch import COOLING, SETTLED, settle
+from otshift.transport.tensor.ascent import SETTLED, Iterate, Progress, cool, evaluate
 from otshift.transport.tensor.entropic_bounds import entropic_bounds, entropy
-from otshift.transport.tensor.gibbs import Fused, Gibbs, matrix_of
+from otshift.transport.tensor.gibbs import Matrix
 from otshift.transport.tensor.gibbs_plan import GibbsPlan
 from otshift.transport.tensor.ladder import Ladder
+from otshift.transport.tensor.matrices import matrix_of
+from otshift.transport.tensor.passes import softmin
 from otshift.transport.tensor.start import Allowed, coarse_start
 from otshift.transport.tensor.stochastic import epochs
+from otshift.transport.tensor.tiles import ALL
 
 SMALL = 2**17  # Up to this many entries, float64 costs no more than float32.
 LIGHT = 1e-9  # A weight below this would drown in a float32 matrix.
@@ -40,17 +42,19 @@ class Entropic:
         self.flipped = len(a) < len(b)  # The columns are the shorter side from here on.
         if self.flipped:
             cost, a, b = cost.transposed(), b, a
-        self.cost, self.a, self.b, self.reg = cost.in_tensors(), a, b, reg
+        self.cost, self.a, self.b, self.reg = cost, a, b, reg
         self.options, self.symmetric = options, symmetric
         self.random = np.random.default_rng(options.seed)
         self.steps_left = math.inf if options.max_iter is None else options.max_iter
         precise = len(a) * len(b) <= SMALL or min(a.min(), b.min()) < LIGHT
-        self.ladder = Ladder(self.cost, Precision.DOUBLE if precise else Precision.HALF)
+        self.ladder = Ladder(cost.in_tensors(), Precision.DOUBLE if precise else Precision.HALF)
         self.lower, self.upper = 0.0, self.ladder.tiles.largest  # That of the plan `a b`.
         self.potentials = np.zeros_like(a), np.zeros_like(b)  # Those of the lower bound.
         self.sparse_plan: csr_array | None = None  # If such a plan gave the upper bound.
-        self.g, self.heat = self._tensor(np.zeros_like(b)), reg  # The heat that `g` suits.
+        own = cost.table.diagonal()[cost.row_class] / 2 if symmetric else np.zeros_like(b)
+        self.g, self.heat = self._tensor(own), reg  # The heat that `g` suits.
         self.guess: float | None = None
+        self.hint: Tensor | None = None
         self.mean_cost = self.upper
 
     def begin(self, allowed: Allowed) -> float:
@@ -60,6 +64,23 @@ class Entropic:
         )
         self.g, self.heat, self.guess, self.mean_cost = start
         return max(self.guess, 0)
+
+    def consider(self, own_a: "Entropic", own_b: "Entropic") -> None:
+        """If the two sides nearly coincide, plan to start from one side's potentials with itself.
+
+        From any other start, the faint links between such clouds would take thousands of steps.
+        """
+        own, other = (own_a, own_b) if self.flipped else (own_b, own_a)
+        if (len(other.b), len(own.b)) != self.cost.shape:
+            return
+        g, rows = (
+            self._tensor(sum(own.potentials) / 2),
+            self.random.choice(len(self.a), 64, p=self.a),
+        )
+        tiles = self.ladder.tiles.take(self._tensor(rows), ALL)
+        f = softmin(tiles, g, self._tensor(self.b), self.reg)
+        if abs(float(f.mean()) - float(sum(other.potentials)[rows].mean()) / 2) < 2 * self.reg + self._rounding():
+            self.hint = g
 
     def narrow(self, allowed: Allowed, unregularised: Callable[[], Solution] | None = None) -> None:
         """Narrow the interval to what is allowed, or else as far as it will go.
@@ -87,8 +108,14 @@ class Entropic:
     def _closes(self, allowed: Allowed) -> bool:
         return self.upper - self.lower <= allowed(self.upper)
 
+    def _rounding(self) -> float:
+        """Return about what the present tiles add to the width, whatever the plan."""
+        tiles, a, b = self.ladder.tiles, self._tensor(self.a), self._tensor(self.b)
+        missed = float(a @ tiles.left.errors + b @ tiles.right.errors)
+        return tiles.shortfall(missed, 0) + 8 * tiles.epsilon * tiles.largest
+
     def _tensor(self, values: Floats) -> Tensor:
-        return as_tensor(values, self.cost.x.device)
+        return as_tensor(values, self.ladder.cost.x.device)
 
     def _adopt(self, solution: Solution, allowed: Allowed) -> None:
         """Entropy only adds to the least cost, and adds little to that of a sparse plan."""
@@ -108,60 +135,57 @@ class Entropic:
     def _climb(self, allowed: Allowed) -> bool:
         """Ascend with the present tiles. Return whether more precise ones could do better."""
         tiles, a, b = self.ladder.tiles, self._tensor(self.a), self._tensor(self.b)
-        missed = float(a @ tiles.left.errors + b @ tiles.right.errors)
-        noise = tiles.epsilon * tiles.largest
-        if noise > self.reg / 8 and self.ladder.rungs[1:]:
+        noise, single = tiles.epsilon * tiles.largest, tiles.table.dtype == torch.float32
+        if single and noise > self.reg / 8:
             return True
-        matrix = matrix_of(
-            tiles, a, b, symmetric=self.symmetric, cooling=self.heat > COOLING * self.reg
-        )
-        price, record, since, next_try = 0.0, math.inf, 0, 0
+        matrix = matrix_of(tiles, a, b, symmetric=self.symmetric, cooling=self.heat > self.reg)
+        progress, next_proof, fixed = Progress(), 0, self._rounding()
+        price = 0.0  # What a unit of missed mass adds to the upper bound. A guess, until measured.
         for step, point in enumerate(self._iterates(matrix)):
-            self.g, self.steps_left = point.next_g, self.steps_left - 1
             value, miss = torch.stack([point.value, point.miss]).tolist()
-            record, since = (miss, 0) if miss < record / 2 else (record, since + 1)
-            in_noise = miss < 8 * (noise / self.reg + 8 * tiles.epsilon)
-            stalled = since > (30 if in_noise else PATIENCE) or self.steps_left <= 0 or not miss > 0
-            # What a unit of missed mass adds to the upper bound: a guess, until it is measured.
-            price = (
-                price or max(self.mean_cost - value, 0) / 2 + self.reg * math.log(len(b) + 1) / 2
-            )
-            target = allowed(value + min(miss * price, self.upper - value))
-            floor = tiles.shortfall(missed, value) + 8 * noise
+            self.steps_left -= 1
+            if miss < SETTLED:  # Good enough to go on from, with other tiles or a tighter goal.
+                self.g, self.heat = point.next_g, self.reg
+            price = price or (max(self.mean_cost - value, 0) + self.reg * math.log(len(b) + 1)) / 2
+            excess = min(miss * price, self.upper - value)
+            target, floor = allowed(value + excess), fixed + tiles.shortfall(0, value)
             if floor > 0.8 * target and self.ladder.rungs and miss < SETTLED:
                 return True
-            hopeful = min(miss * price, self.upper - value) <= max(target - floor, floor / 8)
-            if not (stalled or (hopeful and step >= next_try)):
+
+            in_noise = miss < 64 * tiles.epsilon + single * 8 * noise / self.reg
+            stalled = not miss > 0 or progress.idle(miss) > (30 if in_noise else PATIENCE)
+            hopeful = step >= next_proof and excess <= max(target - floor, floor / 8)
+            if not (hopeful or stalled or self.steps_left <= 0):
                 continue
-            rounding, repair = self._prove(matrix, point)
+            rounding, rest = self._prove(matrix, point)
             if self._closes(allowed) or self.steps_left <= 0:
                 return False
-            if stalled or (rounding > 0.8 * allowed(self.upper) and repair < 4 * rounding):
-                if stalled or self.ladder.rungs or repair < rounding / 8:
-                    return in_noise or not stalled
-            price = max(price, 1.2 * repair / miss) if repair < math.inf else 4 * price
-            next_try = step + 1 + step // 8
+            at_limit = rest < rounding * (4 if self.ladder.rungs else 1 / 8)
+            if at_limit and rounding > 0.8 * allowed(self.upper):
+                return True
+            if stalled:
+                return single or in_noise
+            price = max(price, 1.2 * rest / miss) if rest < math.inf else 4 * price
+            next_proof = step + 1 + step // 8
         raise AssertionError("The iterates never end.")
 
-    def _iterates(self, matrix: Gibbs | Fused) -> Iterator[Iterate]:
+    def _iterates(self, matrix: Matrix) -> Iterator[Iterate]:
         g, heat = self.g, self.heat
-        if self.options.solver == "dual" and self.sparse_plan is None:
-            tiles, miss = self.ladder.tiles, math.inf
-            for drawn in epochs(tiles, matrix.a, matrix.b, self.reg, self.random):
+        hint, self.hint = self.hint, None
+        if hint is not None and evaluate(matrix, hint, self.reg).miss < SETTLED:
+            g, heat = hint, self.reg
+        elif self.options.solver == "dual" and self.sparse_plan is None:
+            miss = math.inf
+            for drawn in epochs(self.ladder.tiles, matrix.a, matrix.b, self.reg, self.random):
                 yield (point := evaluate(matrix, drawn, self.reg))
                 if not point.miss < 0.8 * miss:  # Batches have stopped paying: take all the rows.
                     break
                 miss = float(point.miss)
             if point.miss < SETTLED:
                 g, heat = point.next_g, self.reg
-        while heat > self.reg:
-            if heat > 1.5 * self.reg and self.steps_left > 0:
-                g = settle(ascend(matrix, g, heat)).next_g
-            heat /= COOLING
-        self.heat = self.reg
-        yield from ascend(matrix, g, self.reg)
+        yield from cool(matrix, g, heat, self.reg)
 
-    def _prove(self, matrix: Gibbs | Fused, point: Iterate) -> tuple[float, float]:
+    def _prove(self, matrix: Matrix, point: Iterate) -> tuple[float, float]:
         """Keep any better bounds. Return what rounding, and what all else, adds to their width."""
         potentials = point.f, torch.minimum(point.g, point.next_g)  # No column gets too much.
         bounds = entropic_bounds(self.cost, self.ladder.tiles, matrix, potentials, self.reg)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -11,15 +11,13 @@ from torch import Tensor
 from otshift.arrays import EPSILON, blocks
 from otshift.runtime.devices import in_blocks
 from otshift.runtime.progress import stage
-from otshift.transport.tensor.passes import LOG2_E, fused_marginals, softmin
-from otshift.transport.tensor.tiles import Tiles, tile_height
+from otshift.transport.tensor.passes import LOG2_E
+from otshift.transport.tensor.tiles import tile_height
 
 # In units of the heat: how far `g` may move before the matrix is formed again, and the floor under
 # its exponents, which keeps products clear of slow subnormal numbers.
 REACH = {torch.float32: 12, torch.float64: 100}
 FLOOR = {torch.float32: -55, torch.float64: -450}
-
-KEPT_BYTES = {"cpu": 2**30, "cuda": 2**30}
 
 Heat = Tensor | float  # One for all, or of shape (..., 1) for a batch.
 
@@ -28,6 +26,20 @@ class Marginals(NamedTuple):
     sent: Tensor
     received: Tensor
     error: float  # Bounds the summed error of each.
+
+
+class Matrix(Protocol):
+    """What the ascent and the proof ask of a problem. Weights and potentials are in float64."""
+
+    a: Tensor
+    b: Tensor
+    dtype: torch.dtype  # Of the entries.
+
+    def step(self, g: Tensor, heat: Heat) -> tuple[Tensor, Tensor]:
+        """Return the `f` that meets the rows' weights, and the next `g`."""
+
+    def marginals(self, f: Tensor, g: Tensor, heat: float) -> Marginals:
+        """Return those of one problem's plan, from the very same entries, added up in float64."""
 
 
 class Gibbs:
@@ -49,7 +61,6 @@ class Gibbs:
         self.heat: Heat | None = None
 
     def step(self, g: Tensor, heat: Heat) -> tuple[Tensor, Tensor]:
-        """Return the `f` that meets the rows' weights, and the next `g`."""
         v = self._column_scaling(g, heat).to(self.dtype)
         sent, received = torch.empty_like(self.a), torch.zeros_like(self.b)
 
@@ -63,7 +74,6 @@ class Gibbs:
         return f, (f + g) / 2 if self.symmetric else self.g - heat * received.log()
 
     def marginals(self, f: Tensor, g: Tensor, heat: float) -> Marginals:
-        """Return those of one problem's plan, added up in float64."""
         v = self._column_scaling(g, heat)
         sent, received, u = torch.empty_like(self.a), torch.zeros_like(v), torch.empty_like(f)
 
@@ -101,8 +111,7 @@ class Gibbs:
         if self.heat is not None and kept is not None:
             in_blocks(lambda rows: visit(rows, kept[..., rows, :]), count, size or count)
             return
-        g, factor = self.g.to(self.dtype)[..., None, :], -LOG2_E / heat
-        factor = factor.to(self.dtype)[..., None] if isinstance(factor, Tensor) else factor
+        g = self.g.to(self.dtype)[..., None, :]
 
         def form(rows: slice) -> None:
             stage("", 0)(0)
@@ -111,52 +120,17 @@ class Gibbs:
             )
             low = values.amin(dim=-1, keepdim=True)
             self.f[..., rows] = low[..., 0]
-            visit(
-                rows, values.sub_(low).mul_(factor).clamp_(min=FLOOR[self.dtype] * LOG2_E).exp2_()
-            )
+            visit(rows, exponential(values.sub_(low), heat))
 
         in_blocks(form, count, self.height)
         self.heat = None if kept is None else heat
 
 
-class Fused:
-    """The same for one problem, through the Triton kernel."""
-
-    kept = None
-
-    def __init__(self, tiles: Tiles, a: Tensor, b: Tensor, symmetric: bool = False) -> None:
-        self.tiles, self.transposed = tiles, tiles.transposed()
-        self.a, self.b, self.symmetric = a, b, symmetric
-
-    def step(self, g: Tensor, heat: Heat) -> tuple[Tensor, Tensor]:
-        f = softmin(self.tiles, g, self.b, float(heat))
-        return f, (f + g) / 2 if self.symmetric else softmin(
-            self.transposed, f, self.a, float(heat)
-        )
-
-    def marginals(self, f: Tensor, g: Tensor, heat: float) -> Marginals:
-        error = (len(f) + len(g) + 8) * EPSILON / 2
-        return Marginals(*fused_marginals(self.tiles, f, g, self.a, self.b, heat), error)
-
-
-def matrix_of(
-    tiles: Tiles,
-    a: Tensor,
-    b: Tensor,
-    *,
-    keep: bool = True,
-    symmetric: bool = False,
-    cooling: bool = False,
-) -> Gibbs | Fused:
-    """Keep the matrix if it fits the budget. For `cooling`, which forms it often, keep the costs."""
-    dtype, costs = tiles.table.dtype, tiles.block
-    copies = keep * KEPT_BYTES[a.device.type] // (len(a) * len(b) * dtype.itemsize)
-    if tiles.fused and not (copies and dtype == torch.float64):
-        return Fused(tiles, a, b, symmetric)
-    if cooling and copies > 1 and (kept := empty(tiles.shape, dtype, a.device)) is not None:
-        in_blocks(lambda rows: kept[rows].copy_(tiles.block(rows)), len(a), tile_height(len(b), a))
-        costs = kept.__getitem__
-    return Gibbs(costs, a, b, dtype, copies > 0, symmetric)
+def exponential(costs: Tensor, heat: Heat) -> Tensor:
+    """Overwrite `costs` with `exp(-costs / heat)`, floored. Base 2 is three times as fast."""
+    factor = -LOG2_E / heat
+    factor = factor.to(costs.dtype)[..., None] if isinstance(factor, Tensor) else factor
+    return costs.mul_(factor).clamp_(min=FLOOR[costs.dtype] * LOG2_E).exp2_()
 
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor | None:

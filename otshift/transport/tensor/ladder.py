@@ -47,7 +47,7 @@ class Ladder:
             return
         sides = cost.x, cost.y
         self.centres = [z[:: len(z) // 1024 + 1].double().mean(dim=0) for z in sides]
-        self.radius = max(map(self._reach, sides, self.centres))
+        self.radius = max(map(self._reach, sides[cost.y is cost.x :], self.centres))
         apart = 2 * self.radius + float(torch.dist(*self.centres, cost.ground.order))
         self.largest = 1.01 * (cost.weight * apart**cost.ground.power + float(cost.table.max()))
         self.rungs = [rung for rung in self._rungs() if rung >= least]
@@ -129,7 +129,9 @@ class Ladder:
         """
         cost, fused = self.cost, self.fusing and rung < Precision.DOUBLE
         unit = 2.0 ** (math.frexp(self.radius)[1] - 14) if fused else 1.0  # To fill float16.
-        sides = [self._factor(side, rung, fused, unit) for side in (0, 1)]
+        sides = [self._factor(0, rung, fused, unit)]
+        mirrored = cost.y is cost.x and not (fused and rung is Precision.SINGLE)
+        sides.append(sides[0] if mirrored else self._factor(1, rung, fused, unit))
         power = cost.ground.power / 2
         tiles = self._tiles(sides, power, 8 * torch.finfo(sides[0][1].dtype).eps, self.largest)
         return replace(tiles, scale=-2 * unit**2, fused=fused)

@@ -19,8 +19,8 @@ from otshift.transport.certificate import Tolerance
 from otshift.transport.cost import Cost
 from otshift.transport.plan import UNIT, Plan, joined
 from otshift.transport.tensor.ascent import ascend
-from otshift.transport.tensor.gibbs import matrix_of
 from otshift.transport.tensor.ladder import Ladder
+from otshift.transport.tensor.matrices import matrix_of
 from otshift.transport.tensor.passes import least
 from otshift.transport.tensor.sparse import NEGLIGIBLE, Arcs, Scaling, plan_cost
 from otshift.transport.tensor.start import coarse_start

@@ -11,7 +11,7 @@ from torch import Tensor
 from otshift.arrays import Floats, Integers
 from otshift.runtime.devices import as_tensor
 from otshift.transport.cost import Cost
-from otshift.transport.tensor.batch import FIRST_HEAT, anneal, spread
+from otshift.transport.tensor.batch import anneal, first_heat, spread
 from otshift.transport.tensor.passes import softmin
 from otshift.transport.tensor.tiles import ALL, Tiles
 
@@ -42,7 +42,7 @@ def coarse_start(
     )
     costs = tiles.take(rows, columns).block(ALL)
     least_heat = max(coldest, 1e3 * tiles.epsilon * tiles.largest, 1e-280)
-    heats = (FIRST_HEAT * spread(costs[None])).clamp(min=least_heat)
+    heats = first_heat(spread(costs[None]), least_heat)
     heat, mean_cost = float(heats), float(costs.mean())
     for iterate in islice(anneal(costs[None], u[None], v[None], heats), MOST_STEPS):
         value, miss = torch.cat([iterate.point.value, iterate.point.miss]).tolist()

@@ -110,11 +110,15 @@ class Tiles:
             return torch.cdist(u, v, self.order, "donot_use_mm_for_euclid_dist").pow_(self.order)
         if u.dtype == torch.float16:  # Only small blocks come here. Passes use the fused kernel.
             return (u.double() @ v.double().T).float()
-        if u.is_cuda or u.dtype == torch.float64 or min(u.shape) < 64:
-            return u @ v.T
-        # As a convolution it goes to oneDNN, which is twice as fast as MKL on AMD processors.
-        image = u[None, None].permute(0, 3, 1, 2)
-        return torch.conv2d(image, v[:, :, None, None])[0, :, 0].T.contiguous()
+        return product(u, v)
+
+
+def product(u: Tensor, v: Tensor) -> Tensor:
+    """Return `u @ v.T`. As a convolution it goes to oneDNN, twice as fast as MKL on AMD cores."""
+    if u.device.type != "cpu" or u.dtype != torch.float32 or min(*u.shape, len(v)) < 64:
+        return u @ v.T
+    image = u.contiguous()[None, None].permute(0, 3, 1, 2)
+    return torch.conv2d(image, v.contiguous()[:, :, None, None])[0, :, 0].T.contiguous()
 
 
 def _swapped(function: Callable[[Tensor, Tensor], Tensor], u: Tensor, v: Tensor) -> Tensor:
