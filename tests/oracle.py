@@ -3,6 +3,7 @@
 import numpy as np
 import ot
 from scipy.spatial.distance import cdist
+from scipy.special import logsumexp, rel_entr
 
 METHODS = ["means", "diagonal", "gaussian", "exact", "upper_bound"]  # In increasing order.
 
@@ -56,3 +57,44 @@ def otdd(a, b, method="gaussian", *, p=2, weights=(None, None), **options):
 
 def label_shift(u, v, p=1, weights=(None, None)):
     return least_cost((np.abs(u[:, None] - v) ** p).sum(axis=2), *weights)
+
+
+def entropic_plan(costs, reg, a=None, b=None):
+    """POT's log-domain Sinkhorn, run to convergence."""
+    a, b = normalised(a, costs.shape[0]), normalised(b, costs.shape[1])
+    plan = ot.sinkhorn(a, b, costs, reg, "sinkhorn_log", numItermax=10**5, stopThr=1e-11)
+    assert np.abs(plan.sum(axis=0) - b).sum() < 1e-9
+    return plan
+
+
+def entropic_cost(costs, reg, a=None, b=None):
+    plan = entropic_plan(costs, reg, a, b)
+    product = np.outer(plan.sum(axis=1), plan.sum(axis=0))
+    return float(np.vdot(plan, costs) + reg * rel_entr(plan, product).sum())
+
+
+def own_entropic_cost(costs, reg, weights=None):
+    """Between a side and itself, where POT's alternation can need millions of steps."""
+    weights, f = normalised(weights, len(costs)), np.zeros(len(costs))
+    for _ in range(200):
+        f = (f - reg * logsumexp((f - costs) / reg, b=weights, axis=1)) / 2
+    return 2 * float(weights @ f)
+
+
+def entropic(costs_between, a, b, reg, debias, weights=(None, None)):
+    """`costs_between(a, b, weights)` is the cost matrix of two sides."""
+    value = entropic_cost(costs_between(a, b, weights), reg, *weights)
+    for side, w in zip((a, b), weights, strict=True) if debias else ():
+        value -= own_entropic_cost(costs_between(side, side, (w, w)), reg, w) / 2
+    return value
+
+
+def entropic_otdd(a, b, method="gaussian", *, reg, debias=True, weights=(None, None), **options):
+    def costs(a, b, weights):
+        return row_costs(a, b, method, weights=weights, **options)
+
+    return entropic(costs, a, b, reg, debias, weights) ** (1 / options.get("p", 2))
+
+
+def entropic_label_shift(u, v, reg, debias=True, p=1):
+    return entropic(lambda u, v, _: (np.abs(u[:, None] - v) ** p).sum(axis=2), u, v, reg, debias)

@@ -27,3 +27,12 @@ def test_the_example_prints_what_the_readme_shows(capsys):
         name, distance = re.match(r"(.{16}) +(\S+)", line).groups()
         shown = re.search(rf"^{name} +(\S+)", readme, re.MULTILINE).group(1)
         assert float(distance) == pytest.approx(float(shown), rel=2e-3)
+
+
+def test_the_gradient_flow_reaches_its_target(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", ["gradient_flow.py", str(tmp_path / "flow.png")])
+    runpy.run_path(str(ROOT / "examples" / "gradient_flow.py"))
+    distances = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
+    assert distances == sorted(distances, reverse=True)
+    assert distances[-1] < distances[0] / 50
+    assert (tmp_path / "flow.png").read_bytes().startswith(b"\x89PNG")

@@ -15,7 +15,6 @@ from otshift.transport.cost import Cost
 from otshift.transport.duplicates import same_cloud
 from otshift.transport.engine import solve
 from otshift.transport.entropic_plan import between_classes
-from otshift.transport.ground import Euclidean
 
 CLASS_SHARE = 0.3  # Of the tolerance, for the class costs.
 ENTROPIC_CLASS_SHARE = 0.1
@@ -96,7 +95,7 @@ class Comparison:
         if self.feature_weight:
             cost = replace(features, weight=self.feature_weight * space.factor)
         else:  # With no columns, the rows of a class are identical, and the engine merges them.
-            cost = Cost.between(Euclidean(2), *(np.zeros((len(points[k]), 0)) for k in (i, j)))
+            cost = Cost.zero(*features.shape)
         if not self.label_weight:
             return cost, None
 

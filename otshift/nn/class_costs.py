@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import torch
@@ -104,5 +104,9 @@ def by_transport(
         side.x[beside(np.concatenate(side.members), side.x)].split(side.counts.tolist())
         for side in (a, b)
     )
-    costs = [least_cost(ground(u, v), tol) for u, v in product(left, right)]
-    return torch.stack(costs).view(len(left), len(right))
+    pairs = list(combinations(range(len(left)), 2) if a is b else np.ndindex(len(left), len(right)))
+    table = a.x.new_zeros((len(left), len(right)))
+    if pairs:
+        costs = torch.stack([least_cost(ground(left[i], right[j]), tol) for i, j in pairs])
+        table = table.index_put(tuple(beside(np.transpose(pairs), a.x)), costs)
+    return table + table.T if a is b else table

@@ -22,7 +22,8 @@ class _SquaredEuclidean(torch.autograd.Function):
         context.own = y is None
         matrix = product(u, v)
         torch.add(torch.linalg.vecdot(v, v), matrix, alpha=-2, out=matrix)
-        return matrix.add_(torch.linalg.vecdot(u, u)[:, None])
+        matrix.add_(torch.linalg.vecdot(u, u)[:, None])
+        return matrix.fill_diagonal_(0) if y is None else matrix
 
     @staticmethod
     @once_differentiable
@@ -45,7 +46,8 @@ def squared_euclidean(x: Tensor, y: Tensor) -> Tensor:
 
 def euclidean(x: Tensor, y: Tensor) -> Tensor:
     """A root would double the digits that a product loses, so this one is taken in float64."""
-    return root(squared_euclidean(x.double(), y.double()), 2).to(x.dtype)
+    u = x.double()
+    return root(squared_euclidean(u, u if y is x else y.double()), 2).to(x.dtype)
 
 
 def cosine(x: Tensor, y: Tensor) -> Tensor:

@@ -92,7 +92,8 @@ class ShiftLoss(TransportLoss):
         u, v = _predictions(a, b)
 
         def costs(part: slice) -> Tensor:
-            features = self.feature_weight * FEATURE_METRICS[self.metric](a.x, b.x[part])
+            features = FEATURE_METRICS[self.metric](a.x, b.x if part == ALL else b.x[part])
+            features = self.feature_weight * features
             if pair_weights is not None:
                 features = features * pair_weights[:, part].to(features)
             return features + self.label_weight * LABEL_METRICS[self.label_metric](u, v[part])

@@ -105,8 +105,8 @@ class Problem:
 
     def _vertex_cost(self, a: Cloud, b: Cloud) -> Cost:
         """Stand in for each vertex by its number, which spares an identity matrix."""
-        numbers = (side.places(self.classes)[:, None].astype(float) for side in (a, b))
-        return Cost.between(Pairwise(partial(cdist, metric="hamming"), 1), *numbers, weight=2)
+        x, y = (side.places(self.classes)[:, None].astype(float) for side in (a, b))
+        return Cost.between(Pairwise(partial(cdist, metric="hamming"), 1), x, y, weight=2)
 
 
 def _ground(p: float) -> Ground:

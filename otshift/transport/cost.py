@@ -32,10 +32,17 @@ class Cost:
         return cls(ground, x, y, float(weight), np.zeros((1, 1)), *one_class)
 
     @classmethod
+    def zero(cls, rows: int, columns: int) -> "Cost":
+        """Return the cost between points with no coordinates, to which a table can be added."""
+        return cls.between(Euclidean(2), np.zeros((rows, 0)), np.zeros((columns, 0)))
+
+    @classmethod
     def of_matrix(cls, matrix: Floats) -> "Cost":
-        """Return a cost that is all table: each point is a class, and has no columns."""
-        points = (np.zeros((count, 0)) for count in matrix.shape)
-        return cls(Euclidean(2), *points, 1.0, matrix, *map(np.arange, matrix.shape))
+        """Return a cost that is all table: each point is a class of its own."""
+        rows, columns = map(np.arange, matrix.shape)
+        return replace(
+            cls.zero(len(rows), len(columns)), table=matrix, row_class=rows, column_class=columns
+        )
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -60,7 +60,7 @@ def between_classes(plan: AnyPlan, row_class: Integers, column_class: Integers) 
     shape = row_class.max() + 1, column_class.max() + 1
     if isinstance(plan, Plan):
         cells = row_class[plan.rows] * shape[1] + column_class[plan.columns]
-        return np.bincount(cells, plan.weights, shape[0] * shape[1]).reshape(shape)
+        return np.bincount(cells, plan.weights, shape[0] * shape[1]).reshape(shape).astype(float)
     flow, classes = np.zeros(shape), np.arange(shape[1])
     for part in blocks(shape[1], 2**25 // max(plan.shape)):
         np.add.at(flow[:, part], row_class, plan @ (column_class[:, None] == classes[part]))

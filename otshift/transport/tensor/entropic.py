@@ -49,7 +49,7 @@ class Entropic:
         precise = len(a) * len(b) <= SMALL or min(a.min(), b.min()) < LIGHT
         self.ladder = Ladder(cost.in_tensors(), Precision.DOUBLE if precise else Precision.HALF)
         self.lower, self.upper = 0.0, self.ladder.tiles.largest  # That of the plan `a b`.
-        self.potentials = np.zeros_like(a), np.zeros_like(b)  # Those of the lower bound.
+        self.potentials = np.zeros_like(a), np.zeros_like(b)  # Those of the plan.
         self.sparse_plan: csr_array | None = None  # If such a plan gave the upper bound.
         own = cost.table.diagonal()[cost.row_class] / 2 if symmetric else np.zeros_like(b)
         self.g, self.heat = self._tensor(own), reg  # The heat that `g` suits.
@@ -60,7 +60,14 @@ class Entropic:
     def begin(self, allowed: Allowed) -> float:
         """Start from the problem of a sample, and return its value."""
         start = coarse_start(
-            self.cost, self.ladder.tiles, self.a, self.b, self.reg, allowed, self.random
+            self.cost,
+            self.ladder.tiles,
+            self.a,
+            self.b,
+            self.reg,
+            allowed,
+            self.random,
+            self.options.max_iter,
         )
         self.g, self.heat, self.guess, self.mean_cost = start
         return max(self.guess, 0)
@@ -74,12 +81,15 @@ class Entropic:
         if (len(other.b), len(own.b)) != self.cost.shape:
             return
         g, rows = (
-            self._tensor(sum(own.potentials) / 2),
+            self._tensor(np.mean(own.potentials, axis=0)),
             self.random.choice(len(self.a), 64, p=self.a),
         )
         tiles = self.ladder.tiles.take(self._tensor(rows), ALL)
         f = softmin(tiles, g, self._tensor(self.b), self.reg)
-        if abs(float(f.mean()) - float(sum(other.potentials)[rows].mean()) / 2) < 2 * self.reg + self._rounding():
+        if (
+            abs(float(f.mean()) - float(np.mean(other.potentials, axis=0)[rows].mean()))
+            < 2 * self.reg + self._rounding()
+        ):
             self.hint = g
 
     def narrow(self, allowed: Allowed, unregularised: Callable[[], Solution] | None = None) -> None:
@@ -114,7 +124,7 @@ class Entropic:
         missed = float(a @ tiles.left.errors + b @ tiles.right.errors)
         return tiles.shortfall(missed, 0) + 8 * tiles.epsilon * tiles.largest
 
-    def _tensor(self, values: Floats) -> Tensor:
+    def _tensor(self, values: np.ndarray) -> Tensor:
         return as_tensor(values, self.ladder.cost.x.device)
 
     def _adopt(self, solution: Solution, allowed: Allowed) -> None:
@@ -124,7 +134,8 @@ class Entropic:
             plan, f, g = plan.transposed(), g, f
         matrix = csr_array((plan.masses, plan[:2]), self.cost.shape)  # Adds up repeated arcs.
         matrix.eliminate_zeros()
-        plan = Plan(*matrix.tocoo().coords, matrix.data)
+        rows, columns = matrix.tocoo().coords
+        plan = Plan(rows, columns, matrix.data)
         upper = solution.upper + self.reg * entropy(plan, self.a, self.b)
         self.lower, self.potentials = solution.lower, (f, g)
         if upper < self.upper:
@@ -189,8 +200,8 @@ class Entropic:
         """Keep any better bounds. Return what rounding, and what all else, adds to their width."""
         potentials = point.f, torch.minimum(point.g, point.next_g)  # No column gets too much.
         bounds = entropic_bounds(self.cost, self.ladder.tiles, matrix, potentials, self.reg)
-        if bounds.lower > self.lower:
-            self.lower, self.potentials = bounds.lower, (on_host(point.f), on_host(point.g))
+        self.lower = max(self.lower, bounds.lower)
         if bounds.upper < self.upper:
             self.upper, self.sparse_plan = bounds.upper, None
+            self.potentials = on_host(point.f), on_host(point.g)
         return bounds.rounding, bounds.upper - bounds.lower - bounds.rounding

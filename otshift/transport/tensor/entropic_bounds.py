@@ -34,9 +34,10 @@ def entropic_bounds(
 
     By the log-sum inequality, the entropy of the whole is bounded through that of the parts.
     """
-    sent, received, error = matrix.marginals(*potentials, reg)
+    marginals = matrix.marginals(*potentials, reg)
     missed = float(matrix.a @ tiles.left.errors + matrix.b @ tiles.right.errors)
-    f, g, a, b, sent, received = map(on_host, (*potentials, matrix.a, matrix.b, sent, received))
+    f, g, a, b, sent, received = map(on_host, (*potentials, matrix.a, matrix.b, *marginals[:2]))
+    error = marginals.error
     mass, size = float(sent.sum()), float(np.abs(f).max() + np.abs(g).max())
     if not 0 < mass < 2:
         return Bounds(0, math.inf, 0)

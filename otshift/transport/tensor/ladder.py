@@ -48,7 +48,9 @@ class Ladder:
         sides = cost.x, cost.y
         self.centres = [z[:: len(z) // 1024 + 1].double().mean(dim=0) for z in sides]
         self.radius = max(map(self._reach, sides[cost.y is cost.x :], self.centres))
-        apart = 2 * self.radius + float(torch.dist(*self.centres, cost.ground.order))
+        apart = 2 * self.radius + float(
+            torch.dist(self.centres[0], self.centres[1], cost.ground.order)
+        )
         self.largest = 1.01 * (cost.weight * apart**cost.ground.power + float(cost.table.max()))
         self.rungs = [rung for rung in self._rungs() if rung >= least]
         self.sharpen()
@@ -64,7 +66,7 @@ class Ladder:
         return True
 
     def _rungs(self) -> list[Precision]:
-        cost, half, single, double, direct = self.cost, *Precision
+        cost, (half, single, double, direct) = self.cost, tuple(Precision)
         if cost.ground.order != 2:
             rungs = [single, direct] if cost.ground.order == 1 else [direct]
         elif not self.fusing:

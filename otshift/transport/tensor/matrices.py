@@ -21,7 +21,7 @@ def matrix_of(
     cooling: bool = False,
 ) -> Matrix:  # fmt: skip
     """For `cooling`, which forms the matrix at each heat, the costs are kept too if they fit."""
-    dtype, costs = tiles.table.dtype, tiles.block
+    dtype = tiles.table.dtype
     copies = keep * KEPT_BYTES / (len(a) * len(b) * dtype.itemsize)
     if tiles.fused and not (copies >= 1 and dtype == torch.float64):
         return Fused(tiles, a, b, symmetric)
@@ -29,8 +29,8 @@ def matrix_of(
         return Triangle(tiles, a, keep=copies >= 0.55 and not a.is_cuda)
     if cooling and copies >= 2 and (kept := empty(tiles.shape, dtype, a.device)) is not None:
         in_blocks(lambda rows: kept[rows].copy_(tiles.block(rows)), len(a), tile_height(len(b), a))
-        costs = kept.__getitem__
-    return Gibbs(costs, a, b, dtype, keep=copies >= 1)
+        return Gibbs(kept.__getitem__, a, b, dtype)
+    return Gibbs(tiles.block, a, b, dtype, keep=copies >= 1)
 
 
 class Fused:

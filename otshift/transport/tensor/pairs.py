@@ -1,5 +1,6 @@
 """Many small unregularised problems at once: every group of rows against every group of columns."""
 
+from contextlib import suppress
 from itertools import islice, product
 
 import numpy as np
@@ -41,7 +42,8 @@ def bound_pairs(
             groups = [left[k] for k in i[part]], [right[k] for k in j]
             bounds[:, i[part, None], j] = _bound_stack(tiles, *groups, tolerance, steps)
 
-        in_blocks(fill, len(i), len(i))
+        with suppress(torch.OutOfMemoryError):  # Those pairs stay open, and are solved alone.
+            in_blocks(fill, len(i), len(i))
         show(done + 1)
     return bounds
 

@@ -63,7 +63,9 @@ class _Job:
         self.masses = as_tensor(supply, device), as_tensor(demand, device)
         self.a, self.b = (masses.double() / UNIT for masses in self.masses)
         weights = supply / UNIT, demand / UNIT
-        self.start = coarse_start(cost, self.ladder.tiles, *weights, 0, tolerance.gap, random)
+        self.start = coarse_start(
+            cost, self.ladder.tiles, *weights, 0, tolerance.gap, random, options.max_iter
+        )
         self.g, self.estimate = self.start.g, self.start.value
         self.lower, self.potentials = 0.0, (torch.zeros_like(self.a), torch.zeros_like(self.b))
         self.upper = math.inf

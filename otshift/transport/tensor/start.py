@@ -30,7 +30,7 @@ class Start(NamedTuple):
 
 def coarse_start(
     cost: Cost, tiles: Tiles, a: Floats, b: Floats, coldest: float, allowed: Allowed,
-    random: np.random.Generator,
+    random: np.random.Generator, max_iter: int | None,
 ) -> Start:  # fmt: skip
     """Solve a sample's problem at a mild heat, and extend its potentials to every column."""
     device = tiles.table.device
@@ -44,7 +44,8 @@ def coarse_start(
     least_heat = max(coldest, 1e3 * tiles.epsilon * tiles.largest, 1e-280)
     heats = first_heat(spread(costs[None]), least_heat)
     heat, mean_cost = float(heats), float(costs.mean())
-    for iterate in islice(anneal(costs[None], u[None], v[None], heats), MOST_STEPS):
+    steps = MOST_STEPS if max_iter is None else min(max_iter + 1, MOST_STEPS)
+    for iterate in islice(anneal(costs[None], u[None], v[None], heats), steps):
         value, miss = torch.cat([iterate.point.value, iterate.point.miss]).tolist()
         if miss * (mean_cost - value) <= 2 * allowed(max(value, 0)):
             break
