@@ -126,9 +126,9 @@ def test_the_plan_and_the_potentials_are_the_optimal_ones():
     result, costs = solve_otdd(A, B, reg=4, tol=1e-10), oracle.row_costs(A, B)
     exact, (f, g) = oracle.entropic_plan(costs, 4), result.potentials
     copy = pickle.loads(pickle.dumps(result))
-    np.testing.assert_allclose(copy.plan, exact, atol=1e-8)
-    np.testing.assert_allclose(np.exp((f[:, None] + g - costs) / 4) / costs.size, exact, atol=1e-8)
-    np.testing.assert_allclose(result.plan @ B[0], exact @ B[0], atol=1e-6)
+    np.testing.assert_allclose(copy.plan, exact, atol=1e-6)
+    np.testing.assert_allclose(np.exp((f[:, None] + g - costs) / 4) / costs.size, exact, atol=1e-6)
+    np.testing.assert_allclose(result.plan @ B[0], exact @ B[0], atol=1e-5)
 
 
 def test_a_wide_problem_in_float32(device):

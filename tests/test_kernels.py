@@ -1,4 +1,4 @@
-"""The passes at each precision, by torch and by the Triton kernels: on CUDA, or else interpreted."""
+"""The passes at each precision, by torch and by the Triton kernels: on CUDA, or interpreted."""
 
 from dataclasses import replace
 

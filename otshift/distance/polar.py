@@ -116,8 +116,8 @@ def _nuclear_norms(matrices: Tensor) -> Tensor:
 def polar_factors(matrices: Tensor, resolved: float) -> Tensor:
     """Bring to 1 the singular values that are above `resolved` of their matrix's Frobenius norm.
 
-    Each step stretches `[least, 1]` as far as a cubic can (Chen and Chow, 2014), and none exceeds 1.
-    The matrices should be no taller than wide.
+    Each step stretches `[least, 1]` as far as a cubic can (Chen and Chow, 2014), and leaves no
+    value above 1. The matrices should be no taller than wide.
     """
     peaks = matrices.abs().amax(dim=(1, 2), keepdim=True)
     polar = matrices / peaks.masked_fill_(peaks == 0, 1)

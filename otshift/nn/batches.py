@@ -47,8 +47,8 @@ def _pair(batch: Any, name: str) -> Batch:
     x, y = batch if paired else (batch, None)
     if not isinstance(x, Tensor) or x.is_complex() or not x.ndim:
         raise ValueError(
-            f"Batch {name!r} must be an (x, y) pair in which x is a real tensor with a row for each "
-            f"example, not {type(x).__name__}."
+            f"Batch {name!r} must be an (x, y) pair in which x is a real tensor with a row for "
+            f"each example, not {type(x).__name__}."
         )
     if not x.numel():
         raise ValueError(f"Batch {name!r} is empty: its features have shape {tuple(x.shape)}.")

@@ -41,7 +41,7 @@ class _SquaredEuclidean(torch.autograd.Function):
 
 
 def squared_euclidean(x: Tensor, y: Tensor) -> Tensor:
-    return _SquaredEuclidean.apply(x, None if y is x else y)
+    return _SquaredEuclidean.apply(x, None if y is x else y)  # type: ignore[no-untyped-call]
 
 
 def euclidean(x: Tensor, y: Tensor) -> Tensor:

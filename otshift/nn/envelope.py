@@ -36,21 +36,26 @@ def least_cost(costs: Tensor, tol: float) -> Tensor:
 
 
 def entropic_cost(
-    costs: Tensor, reg: float, tol: float, offset: float = 0, symmetric: bool = False
+    matrices: list[Tensor], reg: float, tol: float, offset: float = 0, symmetric: bool = False
 ) -> Tensor:
-    """Return the entropic cost, in float64, to within about `tol` of what it exceeds `offset` by.
+    """Return the mean entropic cost, in float64, to about `tol` of what it exceeds `offset` by.
 
-    The steps end when moving the mass that the plan has out of place would cost less than that, or
+    The steps end when moving the mass that a plan has out of place would cost less than that, or
     when that mass is below `tol`. The value is the semi-dual's, whose error is of the second order.
     """
-    batch = costs.detach()[None]
-    a, b = (batch.new_full((1, n), 1 / n, dtype=torch.float64) for n in costs.shape)
-    price = 2 * float(spread(batch)) + reg
+    if len({costs.shape for costs in matrices}) > 1:
+        return torch.stack(
+            [entropic_cost([c], reg, tol, offset, symmetric) for c in matrices]
+        ).mean()
+    costs = torch.stack(matrices) if len(matrices) > 1 else matrices[0][None]
+    batch, count = costs.detach(), len(costs)
+    a, b = (batch.new_full((count, n), 1 / n, dtype=torch.float64) for n in costs.shape[1:])
+    price = reg if symmetric else reg + 2 * float(spread(batch).max())
     enough = max(tol, 32 * torch.finfo(costs.dtype).eps, 1e-12)
-    for iterate in islice(anneal(batch, a, b, a.new_full((1, 1), reg), symmetric), MOST_STEPS):
-        value, miss = float(iterate.point.value), float(iterate.point.miss)
+    for iterate in islice(anneal(batch, a, b, a.new_full((count, 1), reg), symmetric), MOST_STEPS):
+        value, miss = float(iterate.point.value.mean()), float(iterate.point.miss.max())
         if miss <= max(enough, min(tol * (value - offset) / price, 20 * tol)):
-            linear = torch.dot(iterate.plan().flatten(), costs.flatten()).double()
+            linear = torch.dot(iterate.plan().flatten(), costs.flatten()).double() / count
             return linear + (value - linear.detach())
         if math.isnan(miss):
             break

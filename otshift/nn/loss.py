@@ -74,12 +74,11 @@ class TransportLoss(nn.Module):
             value = self._by_network(self.potential, a.x, costs, self.reg)
         elif self.debias:
             own = [self._costs(side, side)(ALL) for side in (a, b)]
-            first, second = (entropic_cost(c, self.reg, self.tol, 0, self.symmetric) for c in own)
-            offset = (first + second) / 2
-            value = entropic_cost(costs, self.reg, self.tol, float(offset.detach())) - offset
+            offset = entropic_cost(own, self.reg, self.tol, symmetric=self.symmetric)
+            value = entropic_cost([costs], self.reg, self.tol, float(offset.detach())) - offset
             value = value.clamp(min=0)
         else:
-            value = entropic_cost(costs, self.reg, self.tol)
+            value = entropic_cost([costs], self.reg, self.tol)
         return self._reported(value).to(costs.dtype)
 
     def _by_network(self, network: nn.Module, x: Tensor, costs: Tensor, reg: float) -> Tensor:

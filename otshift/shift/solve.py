@@ -86,9 +86,9 @@ def solve_label_shift(
 
 label_shift = value_only(
     solve_label_shift,
-    """Return how far the labels of two datasets have shifted, as a float from 0 to 2 (without `reg`).
+    """Return how far the labels of two datasets have shifted, as a float.
 
-    For hard labels it is `sum |share in a - share in b|` over the classes. `solve_label_shift`
-    gives the definition, and returns the proof and the flow between classes too.
+    For hard labels it is `sum |share in a - share in b|` over the classes, from 0 to 2.
+    `solve_label_shift` gives the definition, and returns the proof and the flow between classes.
     """,
 )

@@ -39,6 +39,7 @@ def ascend(matrix: Matrix, g: Tensor, heat: Heat) -> Iterator[Iterate]:
     """Yield ever better potentials. A leap that loses value is replaced by a plain step."""
     point = evaluate(matrix, g, heat)
     yield point
+    yield (point := evaluate(matrix, point.next_g, heat))  # Easy problems end before any leap.
     leaper: _Anderson | _Newton = _Anderson(matrix.b)
     columns, reach = g.shape[-1], torch.full_like(g[..., :1], LEAP)
     epsilon = torch.finfo(matrix.dtype).eps

@@ -1,4 +1,4 @@
-"""Dense problems, many at once: geomloss anneals them, and the ascent goes on until they converge."""
+"""Dense problems, many at once: geomloss anneals them, and the ascent goes on from there."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,7 +26,7 @@ class Stage(NamedTuple):
 
 
 def spread(costs: Tensor) -> Tensor:
-    """Return how much the costs vary, beyond what rows and columns add by themselves: (batch, 1)."""
+    """Return how much the costs vary, beyond what rows and columns add alone: (batch, 1)."""
     rows, columns = (max(length // 64, 1) for length in costs.shape[-2:])
     sample = costs[..., ::rows, ::columns].double()
     sample = sample - sample.mean(dim=-1, keepdim=True)
@@ -35,12 +35,12 @@ def spread(costs: Tensor) -> Tensor:
 
 
 def first_heat(spread: Tensor, coldest: Tensor | float) -> Tensor:
-    """Return the heat to start from, which is `coldest` itself unless that is cold for the spread."""
+    """Return the heat to start from, which is `coldest` unless that is cold for the spread."""
     return torch.where(coldest < spread * WARM, spread * FIRST_HEAT, coldest)
 
 
 def _from_geomloss(costs: Tensor, a: Tensor, b: Tensor, heat: Tensor) -> Tensor:
-    """Return geomloss's column potentials for costs of shape (batch, n, m). It tests no convergence."""
+    """Return geomloss's column potentials for costs of shape (batch, n, m)."""
     from geomloss.ot import solve_batch
 
     scaled = costs / heat.to(costs.dtype)[..., None]

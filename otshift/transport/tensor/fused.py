@@ -29,7 +29,7 @@ def reduce(
       the least value in each stripe, and its column.
     - `SOFTMIN` returns the base-2 log-sum-exp of `factor` times the values in each stripe.
     - `MARGINALS` also takes off the rows' offsets in `extra`. It returns the sums of
-      `2 ** (factor * value)` for each row in each stripe, and for each column in each block of rows.
+      `2 ** (factor * value)` for each row in each stripe, and each column in each block of rows.
     """
     (rows, columns), left, right = tiles.shape, tiles.left, tiles.right
     shape = block_shape(tiles)

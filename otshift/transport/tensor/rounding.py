@@ -30,7 +30,9 @@ MOST_ROUNDS = 10
 DENSE_STEPS, DENSE_MISS = 6, 0.3  # Steps on all pairs come first, until one of these is reached.
 BURST = 16  # Sparse steps between two looks at the marginals.
 WARM_BURSTS, COLD_BURSTS = 4, 12  # The most at one heat.
-JITTER = 3
+JITTER = 3  # In heats, for the first pass. It draws a wider choice of arcs.
+# The arcs may hold no feasible plan, and then some potentials would run away. Between two passes,
+# they may move this many times the first heat.
 BOX = 4
 MOST_COOLING = 256  # In one round.
 MASS_ERROR = 1e-6  # About this much mass is out of place after steps in float32.
@@ -67,6 +69,7 @@ class _Job:
             cost, self.ladder.tiles, *weights, 0, tolerance.gap, random, options.max_iter
         )
         self.g, self.estimate = self.start.g, self.start.value
+        self.anchor = self.g  # That of the latest pass.
         self.lower, self.potentials = 0.0, (torch.zeros_like(self.a), torch.zeros_like(self.b))
         self.upper = math.inf
         self.kept: tuple[Tensor, ...] = ()  # Rows and columns of the arcs of the last round.

@@ -34,7 +34,7 @@ class Arcs(NamedTuple):
         return Arcs(*(part[places] for part in self))
 
     def tightened(self, f: Tensor, g: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the c-transform of `g` over these arcs, that of the result, and the arcs' slack."""
+        """Return the c-transform of `g` over these arcs, that of the result, and their slack."""
         slack = self.costs - g[self.columns]
         f = f.scatter_reduce(0, self.rows, slack, "amin", include_self=False)
         slack -= f[self.rows]
@@ -45,7 +45,7 @@ class Arcs(NamedTuple):
 
 
 class Scaling:
-    """The plan `exp(u + v - slack / heat)` on the arcs that are nearly tight for some potentials."""
+    """The plan `exp(u + v - slack / heat)` on the arcs that are nearly tight for `g`."""
 
     def __init__(
         self, arcs: Arcs, a: Tensor, b: Tensor, g: Tensor, heat: float, lean: bool
@@ -85,7 +85,7 @@ class Scaling:
         return (self.gains + self.u[self.arcs.rows] + self.v[self.arcs.columns]).double().exp_()
 
     def rounded(self, supply: Tensor, demand: Tensor) -> tuple[Tensor, Plan]:
-        """Return integer masses on the arcs that no point has too much of, and a plan for the rest."""
+        """Return integer masses on the arcs that overfill no point, and a plan for the rest."""
         rows, columns, _ = self.arcs
         masses = self._masses().mul_(UNIT).long()
         sides = (columns, demand), (rows, supply)
