@@ -17,7 +17,8 @@ class ConvergenceError(RuntimeError):
         self.lower, self.upper, self.tol = lower, upper, tol
 
     def __str__(self) -> str:
+        hint = "" if self.lower else " Or else it is too near 0 for float64 to resolve."
         return (
             f"The value lies in [{self.lower:.9g}, {self.upper:.9g}], but the solver could not "
-            f"narrow that to tol={self.tol:g}. Raise max_iter if you set it, or loosen tol."
+            f"narrow that to tol={self.tol:g}. Raise max_iter if you set it, or loosen tol.{hint}"
         )

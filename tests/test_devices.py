@@ -150,7 +150,7 @@ def test_features_never_leave_the_gpu(monkeypatch, reg):
     ids=str,
 )
 def test_running_out_of_memory_leads_to_smaller_tiles(monkeypatch, options):
-    expected, block, refusals = otdd(A, B, **options), tiles.Tiles.block, []
+    expected, block, refusals = otdd(A, B, **options), tiles.TensorTiles.block, []
 
     def small_block(self, rows):
         if len(self.left.terms[rows]) * self.shape[1] > 30_000:
@@ -158,7 +158,7 @@ def test_running_out_of_memory_leads_to_smaller_tiles(monkeypatch, options):
             raise torch.OutOfMemoryError
         return block(self, rows)
 
-    monkeypatch.setattr(tiles.Tiles, "block", small_block)
+    monkeypatch.setattr(tiles.TensorTiles, "block", small_block)
     assert otdd(A, B, **options) == pytest.approx(expected, rel=1e-3)
     assert refusals
 

@@ -12,6 +12,7 @@ from problems import assert_proves, blobs, datasets, probabilities, spread
 from scipy.spatial.distance import cdist
 
 from otshift import ConvergenceError, Dataset, label_shift, otdd, solve_label_shift, solve_otdd
+from otshift.transport.tensor import ascent
 
 A, B = blobs(0, 60, 20), blobs(1, 45, 20, classes=5)
 SOLVERS = ["auto", "sinkhorn", "dual"]
@@ -95,6 +96,48 @@ def test_a_dataset_is_at_zero_from_itself(device, method, reg):
     renamed = A[0][order], np.array(["c", "a", "b"])[A[1][order]]
     assert otdd(A, renamed, method, reg=reg, device=device) == 0
     assert otdd(A, (A[0], A[1][order]), method, reg=reg, device=device) > 1
+
+
+def test_other_classes_on_the_same_rows_are_not_at_zero(device):
+    steps = 32.0 + np.arange(12)[:, None]
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (60, 8))
+    for x, y, other_y in [
+        (steps, [0, 1, 0, 2, 1, 2, 2, 1, 2, 0, 1, 0], [0, 1, 2, 0, 1, 2, 2, 1, 0, 2, 1, 0]),
+        (signs, np.arange(60) % 2, np.arange(60) % 3),
+    ]:
+        result = solve_otdd((x, y), (x, other_y), reg=3, device=device)
+        assert_proves(result, oracle.entropic_otdd((x, y), (x, other_y), reg=3))
+        assert otdd((x, y), (x, other_y), reg=3, label_weight=0, device=device) == 0
+        assert otdd((x, y), (np.tile(x, (2, 1)), np.tile(y, 2)), reg=3, device=device) == 0
+
+
+def test_one_missing_row_moves_mass_along_faint_links(monkeypatch):
+    monkeypatch.setattr(ascent, "NEWTON_COLUMNS", 0)
+    x, y = blobs(0, 500, 10, classes=4)
+    x = x + 3 * np.eye(10)[y]
+    result = solve_otdd((x, y), (x[1:], y[1:]), reg=1, max_iter=3000)
+    assert 0 < result.lower < otdd((x, y), (x[1:], y[1:]))
+
+
+@pytest.mark.parametrize("reg", [1e-100, 1e-18])
+def test_a_vanishing_reg(reg):
+    assert label_shift([0, 0, 1, 2], [0, 1, 1, 2], reg=reg) == pytest.approx(0.5, rel=1e-3)
+
+
+def test_a_result_stands_alone():
+    x = A[0].copy()
+    result = solve_otdd(x, B[0], metric=cdist, label_weight=0, reg=4)
+    plan = result.plan.toarray()
+    x[:] = 0
+    np.testing.assert_array_equal(result.plan.T.toarray(), plan.T)
+    shift = pickle.loads(pickle.dumps(solve_label_shift([0, 0, 1], [0, 1, 1], reg=0.1)))
+    assert shift.class_flow[0, 1] == pytest.approx(1 / 3, rel=1e-2)
+
+
+def test_the_default_device_of_torch_is_not_used():
+    expected = otdd(A, B, reg=0.3)
+    with torch.device("meta"):
+        assert otdd(A, B, reg=0.3) == expected
 
 
 def test_it_lies_between_the_plain_cost_and_that_plus_the_entropy():

@@ -89,6 +89,20 @@ def test_huge_costs_with_a_small_reg(dtype):
     assert value.item() == pytest.approx(oracle.otdd(a, b), rel=1e-3)
 
 
+@pytest.mark.parametrize("rows", [128, 127])
+@pytest.mark.parametrize("noise", [0.3, 0.01])
+def test_batches_that_nearly_coincide(noise, rows):
+    x, moves = np.random.default_rng(0).normal(size=(2, 128, 8))
+    a, b = torch.tensor(3 * x[:rows]), torch.tensor(3 * x + noise * moves)
+    exact = otshift.otdd(a, b, label_weight=0, reg=10, tol=1e-5)
+    assert OTDDLoss(label_weight=0, reg=10)(a, b).item() == pytest.approx(exact, rel=1e-3)
+
+
+def test_labels_are_read_as_everywhere_else():
+    names = [[1, "1", (2, 3), "b"][k] for k in A[1]]
+    assert OTDDLoss()((batch(*A)[0], names), batch(*B)).item() == pytest.approx(oracle.otdd(A, B))
+
+
 def test_a_large_batch_of_images_with_named_labels():
     a, b = blobs(0, 300, 192), blobs(1, 280, 192)
     images = (torch.tensor(x).float().reshape(-1, 3, 8, 8).requires_grad_() for x, _ in (a, b))
@@ -173,6 +187,24 @@ def test_a_potential_network_climbs_to_the_entropic_value_from_below(kind, place
     assert frozen(*whole).item() == frozen(*whole).item() == pytest.approx(after, rel=1e-4)
 
 
+def test_a_lower_bound_from_any_stream_leaves_the_network_alone():
+    layers = torch.nn.BatchNorm1d(5), torch.nn.Dropout(), PotentialNetwork(5)
+    loss = OTDDLoss(reg=1, label_weight=0, potential=torch.nn.Sequential(*layers))
+    x, y = torch.tensor(A[0]).float(), torch.tensor(B[0]).float()
+    expected = pytest.approx(loss.lower_bound(x, y))
+    assert loss.lower_bound(x.chunk(2), y.chunk(2)) == expected
+    assert loss.lower_bound(*(DataLoader(TensorDataset(z), 7) for z in (x, y))) == expected
+    assert loss.potential.training
+    assert not layers[0].running_mean.any()
+
+
+def test_a_potential_can_change_its_type_or_be_frozen():
+    loss, a = OTDDLoss(reg=1, potential=PotentialNetwork(5)), batch(*A)
+    for change in (loss.float, loss.double, loss.half, lambda: loss.requires_grad_(False)):
+        change()
+        assert torch.autograd.grad(loss(a, batch(*B)), a[0])[0].isfinite().all()
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -183,6 +215,8 @@ def test_a_potential_network_climbs_to_the_entropic_value_from_below(kind, place
         (lambda: ShiftLoss(potential=PotentialNetwork(2)), "needs reg"),
         (lambda: ShiftLoss(reg=1, debias=True, potential=PotentialNetwork(2)), "not debias"),
         (lambda: ShiftLoss(reg=1).lower_bound(batch(*A), batch(*B)), "given none"),
+        (lambda: OTDDLoss()(batch(*A), batch(B[0], 3)), "a label for each row"),
+        (lambda: ShiftLoss()(batch(*A), (batch(*B)[0], ["cat"] * 20)), "class numbers"),
         (lambda: OTDDLoss()(A, B), "real tensor"),
         (lambda: OTDDLoss()(batch(*A), batch(B[0][:, :2], B[1])), "5 columns and 'b' has 2"),
         (lambda: OTDDLoss()(batch(*A), batch(B[0], A[1])), "20 rows of features but 24"),

@@ -19,7 +19,7 @@ def read_labels(y: Any, classes: Iterable[Hashable] | None) -> tuple[np.ndarray,
     names = None if classes is None else tuple(map(_plain, classes))
     if names is not None and len(set(names)) < len(names):
         raise ValueError(f"classes= names a class twice: {describe(names)}.")
-    labels = _as_array(y)
+    labels = as_array(y)
     if labels.ndim == 0:
         raise ValueError(f"the labels must be a sequence with one for each row, not {y!r}.")
     if not len(labels):
@@ -56,7 +56,7 @@ def in_order(classes: Iterable[Hashable]) -> Classes:
         return tuple(names)
 
 
-def _as_array(y: Any) -> np.ndarray:
+def as_array(y: Any) -> np.ndarray:
     if isinstance(y, list | tuple):
         telling = y if y and isinstance(y[0], tuple) else y[:1]  # Any one tuple may hold floats.
         if not any(map(_is_row, telling)):

@@ -74,7 +74,7 @@ def by_transport(
 ) -> ClassCosts:
     """Return the costs of `"exact"`: one transport problem for each pair of classes."""
     wanted = np.ones((len(a.classes), len(b.classes)), bool)
-    mirrored = a is b and cost.ground.order is not None  # A user's metric need not be symmetric.
+    mirrored = a is b and cost.ground.symmetric
     bounds = solve_pairs(
         cost, a.members, b.members, np.triu(wanted, 1) if mirrored else wanted, tolerance, options
     )

@@ -54,7 +54,8 @@ class Comparison:
     def entropic(self, reg: float, debias: bool) -> Outcome:
         from otshift.transport.divergence import Within, solve_entropic
 
-        codes = self.a.codes, self.b.codes
+        labelled = self.label_weight > 0
+        codes = self.a.codes * labelled, self.b.codes * labelled
         same = self.given is None and same_cloud(self.space.x, self.space.y, codes, self._weights)
         if same and debias:  # Exactly 0, which no difference of three rounded terms could prove.
             for_plan = replace(self.tolerance, absolute=self.tolerance.absolute / RESOLUTION / 30)

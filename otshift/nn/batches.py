@@ -1,6 +1,6 @@
 """What the losses take: batches of features, with labels or predictions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Any, NamedTuple
 
 import torch
@@ -26,25 +26,25 @@ def checked_batches(a: Any, b: Any) -> tuple[Batch, Batch]:
     return Batch(x.to(dtype), y), Batch(other_x.to(dtype), other_y)
 
 
-def whole(data: Any, device: torch.device) -> Any:
-    """Return a batch on `device`, or all those of an iterable such as a `DataLoader` as one."""
-    if isinstance(data, Tensor):
-        return data.to(device)
+def whole(data: Any, device: torch.device, labelled: bool) -> Batch:
+    """Return one batch on `device`, or all those of an iterable such as a `DataLoader` as one."""
+    single = isinstance(data, Tensor) or not isinstance(data, Iterable)
     if isinstance(data, tuple | list) and len(data) == 2 and isinstance(data[0], Tensor):
-        return data[0].to(device), data[1]
-    batches = (
-        [_pair(batch, "in the stream") for batch in data] if isinstance(data, Iterable) else []
-    )
+        alike = isinstance(data[1], Tensor) and data[1].shape[1:] == data[0].shape[1:]
+        single = labelled or not (alike and data[1].dtype == data[0].dtype)  # Or two bare batches.
+    batches = [_pair(batch, "in the stream") for batch in ([data] if single else data)]
     if not batches:
-        raise ValueError(f"Expected a batch, or an iterable of some, not {type(data).__name__}.")
+        raise ValueError("The stream has no batches.")
     x, y = zip(*batches, strict=True)
-    labels = torch.cat(y) if isinstance(y[0], Tensor) else y[0] and [k for part in y for k in part]
-    return torch.cat(x).to(device), labels
+    if not labelled or y[0] is None:
+        return Batch(torch.cat(x).to(device), None)
+    labels = torch.cat(y) if isinstance(y[0], Tensor) else [label for part in y for label in part]
+    return Batch(torch.cat(x).to(device), labels)
 
 
 def _pair(batch: Any, name: str) -> Batch:
-    paired = isinstance(batch, tuple | list) and len(batch) == 2
-    x, y = batch if paired else (batch, None)
+    parts = batch if isinstance(batch, tuple | list) and len(batch) in (1, 2) else [batch]
+    x, y, *_ = *parts, None
     if not isinstance(x, Tensor) or x.is_complex() or not x.ndim:
         raise ValueError(
             f"Batch {name!r} must be an (x, y) pair in which x is a real tensor with a row for "
@@ -52,6 +52,8 @@ def _pair(batch: Any, name: str) -> Batch:
         )
     if not x.numel():
         raise ValueError(f"Batch {name!r} is empty: its features have shape {tuple(x.shape)}.")
+    if y is not None and not (isinstance(y, Sized) and getattr(y, "ndim", 1)):
+        raise ValueError(f"Batch {name!r} must have a label for each row, not {y!r}.")
     if y is not None and len(y) != len(x):
         raise ValueError(f"Batch {name!r} has {len(x)} rows of features but {len(y)} labels.")
     x = x.reshape(len(x), -1)

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from otshift.arrays import Integers, alike
-from otshift.data.features import as_numpy
-from otshift.data.labels import encoded
+from otshift.data.labels import as_array, encoded
 from otshift.distance.polar import polar_factors
 from otshift.nn.batches import Batch
 from otshift.nn.distances import squared_euclidean
@@ -26,7 +25,7 @@ class Classes:
     def __init__(self, batch: Batch) -> None:
         if batch.y is None:
             raise ValueError("A batch has no labels. Pass an (x, y) pair, or set label_weight=0.")
-        labels = as_numpy(batch.y)
+        labels = as_array(batch.y)
         if labels.size != len(labels) or (labels.dtype.kind == "f" and (labels % 1 > 0).any()):
             raise ValueError("The OTDD needs one class for each row, such as y.argmax(dim=1).")
         codes = encoded(labels.ravel())[0]

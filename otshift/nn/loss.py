@@ -1,5 +1,6 @@
 """What the losses share: from a cost between rows to a transport cost with gradients."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from otshift.nn.batches import Batch, checked_batches, whole
 from otshift.nn.envelope import entropic_cost, least_cost
-from otshift.nn.potential import ascend, potentials_of, semi_dual
+from otshift.nn.potential import improve, potentials_of, semi_dual
 from otshift.options import checked_reg, count, flag, number
 from otshift.runtime.devices import plain_precision
 from otshift.transport.tensor.tiles import ALL, by_rows
@@ -19,6 +20,7 @@ Costs = Callable[[slice], Tensor]  # From some rows of the second batch to their
 class TransportLoss(nn.Module):
     """Subclasses say what it costs to move a row."""
 
+    labelled = True  # Whether batches need more than features.
     symmetric = True  # Whether the cost between a batch and itself is.
 
     def __init__(
@@ -35,7 +37,7 @@ class TransportLoss(nn.Module):
         if potential is not None and (self.reg is None or self.debias):
             raise ValueError("potential climbs the entropic semi-dual: it needs reg, not debias.")
         self.potential = potential
-        self._optimizer: torch.optim.Optimizer | None = None
+        self._optimizers: dict[tuple[torch.dtype, torch.device], torch.optim.Optimizer] = {}
 
     def lower_bound(self, a: Any, b: Any) -> float:
         """Return the semi-dual of `potential` on all of the data: at most the true entropic value.
@@ -46,9 +48,10 @@ class TransportLoss(nn.Module):
         network, reg = self.potential, self.reg
         if network is None or reg is None:
             raise ValueError("lower_bound evaluates the loss's potential, but it was given none.")
+        network = copy.deepcopy(network).eval()  # With no dropout, and no trace in batch norms.
         device = next(network.parameters()).device
         with torch.no_grad(), plain_precision():
-            left, right = checked_batches(whole(a, device), whole(b, device))
+            left, right = checked_batches(*(whole(side, device, self.labelled) for side in (a, b)))
             n, m = len(left.x), len(right.x)
             potentials = by_rows(
                 lambda rows: potentials_of(network, left.x[rows]), n, 2**12, left.x
@@ -72,21 +75,21 @@ class TransportLoss(nn.Module):
             value = least_cost(costs, self.tol)
         elif self.potential is not None:
             value = self._by_network(self.potential, a.x, costs, self.reg)
-        elif self.debias:
-            own = [self._costs(side, side)(ALL) for side in (a, b)]
-            offset = entropic_cost(own, self.reg, self.tol, symmetric=self.symmetric)
-            value = entropic_cost([costs], self.reg, self.tol, float(offset.detach())) - offset
-            value = value.clamp(min=0)
         else:
-            value = entropic_cost([costs], self.reg, self.tol)
+            within = [self._costs(side, side)(ALL) for side in (a, b) if self.debias]
+            value = entropic_cost(costs, within, self.reg, self.tol, self.symmetric).clamp(min=0)
         return self._reported(value).to(costs.dtype)
 
     def _by_network(self, network: nn.Module, x: Tensor, costs: Tensor, reg: float) -> Tensor:
-        if self.training and torch.is_grad_enabled():
-            if self._optimizer is None:
-                self._optimizer = torch.optim.Adam(network.parameters(), self.ascent_rate)
+        trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        if self.training and torch.is_grad_enabled() and trainable:
+            kind = trainable[0].dtype, trainable[0].device
+            if kind not in self._optimizers:  # Adam's state does not follow `to`.
+                floor = max(torch.finfo(kind[0]).tiny, 1e-8)
+                adam = torch.optim.Adam(network.parameters(), self.ascent_rate, eps=floor)
+                self._optimizers = {kind: adam}
             for _ in range(self.ascent_steps):
-                ascend(network, self._optimizer, x, costs, reg)
+                improve(network, self._optimizers[kind], x, costs, reg)
         with torch.no_grad():
             potentials = potentials_of(network, x)
         return semi_dual(potentials, costs, reg).mean()

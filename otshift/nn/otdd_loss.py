@@ -58,6 +58,7 @@ class OTDDLoss(TransportLoss):
         self.p, self.metric = choice("p", p, (1, 2)), choice("metric", metric, METRICS)
         self.feature_weight = number("feature_weight", feature_weight, least=0)
         self.label_weight = number("label_weight", label_weight, least=0)
+        self.labelled = self.label_weight > 0
         check_options(method, self.p, metric, self.feature_weight, self.label_weight, False)
 
     def forward(self, a: Any, b: Any) -> Tensor:

@@ -45,7 +45,7 @@ def potentials_of(network: nn.Module, features: Tensor) -> Tensor:
     return values.flatten()
 
 
-def ascend(
+def improve(
     network: nn.Module,
     optimizer: torch.optim.Optimizer,
     features: Tensor,

@@ -105,7 +105,12 @@ def _predictions(a: Batch, b: Batch) -> list[Tensor]:
     """Return both batches' predictions as probability rows of one width."""
     if a.y is None or b.y is None:
         raise ValueError("ShiftLoss takes two (features, predictions) pairs.")
-    sides = [torch.as_tensor(side.y, device=side.x.device) for side in (a, b)]
+    try:
+        sides = [torch.as_tensor(side.y, device=side.x.device) for side in (a, b)]
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(
+            f"Predictions must be probabilities or class numbers ({error})."
+        ) from error
     widths = {h.shape[1] for h in sides if h.ndim == 2}
     if len(widths) > 1:
         raise ValueError(

@@ -9,6 +9,8 @@ from otshift.runtime.devices import Array, as_tensor, beside, is_tensor, on_host
 from otshift.runtime.threads import parallel_map
 from otshift.transport.ground import Euclidean, Ground, Tiles
 
+Group = tuple[Integers, Floats]  # Some points of one side, and their weights.
+
 
 @dataclass(frozen=True, eq=False)
 class Cost:

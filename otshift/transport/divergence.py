@@ -69,10 +69,10 @@ def solve_entropic(
         between.consider(*own)
     own = own if debias else []
     width = np.inf
-    for _ in range(MOST_ROUNDS):
-        between.narrow(for_between, unregularised)
+    for attempt in range(MOST_ROUNDS):
+        between.narrow(for_between, None if attempt else unregularised)
         before, width = width, between.upper - between.lower + own_width()
-        if width <= allowed(between.upper) or width >= before or not own:
+        if width <= allowed(between.upper) or width > 0.9 * before or not own:
             break
         for term in own:
             term.narrow(lambda _: 0.45 * allowed(between.upper))
@@ -87,8 +87,11 @@ def solve_entropic(
 
 def _against_itself(cost: Cost, weights: Floats, reg: float, options: SolverOptions) -> Entropic:
     merged = Merged.of(cost)
-    symmetric = cost.ground.order is not None  # A user's metric need not be.
-    return Entropic(merged.cost, *merged.totals(weights, weights), reg, options, symmetric)
+    symmetric = cost.ground.symmetric
+    term = Entropic(merged.cost, *merged.totals(weights, weights), reg, options, symmetric)
+    if not symmetric:
+        term.begin(lambda upper: options.tol * upper)
+    return term
 
 
 def _unmerged(solution: Solution, merged: Merged, a: Floats, b: Floats) -> Solution:

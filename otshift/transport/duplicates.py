@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otshift.arrays import Floats, Integers
+from otshift.arrays import EPSILON, Floats, Integers
 from otshift.runtime.devices import Array, beside, namespace, on_host, point_blocks
 from otshift.transport.cost import Cost
 
@@ -33,9 +33,11 @@ class Merged(NamedTuple):
         return supply, demand
 
 
-def distinct(points: Array, classes: Integers) -> tuple[Integers, Integers]:
+def distinct(
+    points: Array, classes: Integers, hashes: Floats | None = None
+) -> tuple[Integers, Integers]:
     """Return one row for each group of identical points, and each row's group."""
-    hashes = _hashes(points)
+    hashes = _hashes(points) if hashes is None else hashes
     order = np.argsort(hashes)
     if (np.diff(hashes[order]) == 0).any():
         order = np.lexsort((hashes, classes))
@@ -53,37 +55,42 @@ def distinct(points: Array, classes: Integers) -> tuple[Integers, Integers]:
 
 
 def same_cloud(
-    x: Array, y: Array, classes: tuple[Integers, ...], weights: tuple[Floats, ...]
+    x: Array, y: Array, classes: tuple[Integers, Integers], weights: tuple[Floats, Floats]
 ) -> bool:
-    """Tell whether two sides differ only in the order of their rows and of their classes."""
-    if x.shape != y.shape:
+    """Tell whether two sides differ only in the order of rows and of classes, and in repeats."""
+    (rows, kinds, masses), (others, other_kinds, other_masses) = (
+        _in_order(*side) for side in zip((x, y), classes, weights, strict=True)
+    )
+    if len(rows) != len(others) or not np.allclose(masses, other_masses, 8 * EPSILON, 0):
         return False
-    sides = [_in_order(*side) for side in zip((x, y), classes, weights, strict=True)]
-    (rows, *own), (others, *other) = sides
-    if not all(map(np.array_equal, own, other)):
-        return False
-    return all(
+    matches = np.unique(kinds * (other_kinds.max() + 1) + other_kinds)
+    return len(matches) == len(np.unique(kinds)) == len(np.unique(other_kinds)) and all(
         bool((x[beside(rows[block], x)] == y[beside(others[block], y)]).all())
-        for block in point_blocks(len(x), x)
+        for block in point_blocks(len(rows), x)
     )
 
 
-def _in_order(points: Array, classes: Integers, weights: Floats) -> tuple[np.ndarray, ...]:
-    """Return an order that does not depend on the given one, and the rows' traits in that order."""
+def _in_order(
+    points: Array, classes: Integers, weights: Floats
+) -> tuple[Integers, Integers, Floats]:
+    """Return the distinct rows in an order of their own, with their classes and total weights."""
     hashes = _hashes(points)
-    names = np.zeros(classes.max() + 1, np.uint64)
-    np.add.at(names, classes, (hashes + weights).view(np.uint64))
+    rows, groups = distinct(points, classes, hashes)
+    hashes, classes, weights = hashes[rows], classes[rows], np.bincount(groups, weights)
+    bits, names = hashes.view(np.uint64), np.zeros(classes.max() + 1, np.uint64)
+    np.add.at(names, classes, bits * (bits >> 31))
     order = np.lexsort((weights, hashes, names[classes]))
-    return order, hashes[order], weights[order], np.diff(classes[order]) != 0
+    return rows[order], classes[order], weights[order]
 
 
 def _hashes(points: Array) -> Floats:
     """Return a number for each row, which is the same for equal rows."""
-    xp = namespace(points)
-    direction = beside(np.random.default_rng(0).standard_normal(points.shape[1]), points)
+    xp, random = namespace(points), np.random.default_rng(0)
+    direction = beside(random.standard_normal(points.shape[1]), points)
     blocks = (points[block] for block in point_blocks(len(points), points))
     if xp is np:
         return np.concatenate([np.einsum("ij,j->i", block, direction) for block in blocks])
-    # A GPU adds up a row in an order that depends on its address, so add integers.
+    # A GPU adds up a row in an order that depends on its address, so add scrambled integers.
     bits = (xp.mul(block, direction).add_(0.0).view(xp.int64) for block in blocks)
-    return on_host(xp.cat([block.sum(dim=1) for block in bits]) % 2**52).astype(np.float64)
+    sums = xp.cat([block.mul_(block >> 31).sum(dim=1) for block in bits])
+    return on_host(sums >> 11).astype(np.float64)

@@ -9,7 +9,7 @@ from otshift.options import SolverOptions
 from otshift.runtime.devices import is_tensor
 from otshift.runtime.threads import parallel_map
 from otshift.transport.certificate import Solution, Tolerance, certify
-from otshift.transport.cost import Cost
+from otshift.transport.cost import Cost, Group
 from otshift.transport.duplicates import Merged
 from otshift.transport.lp.dense import solve_dense
 from otshift.transport.plan import Plan, integer_masses, split
@@ -17,8 +17,6 @@ from otshift.transport.plan import Plan, integer_masses, split
 DENSE_POINTS = 512  # Up to this many rows and columns together, the whole matrix is quickest.
 FEW_COLUMNS = 8  # Up to this many, Sinkhorn's method is too slow to round, even on a GPU.
 DEFAULTS = SolverOptions()
-
-Group = tuple[Integers, Floats]  # Some points, and their weights.
 
 
 def solve(

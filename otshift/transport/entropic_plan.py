@@ -38,6 +38,11 @@ class EntropicPlan(LinearOperator):  # type: ignore[misc]
         sums = self.T @ np.ones(self.shape[0]) if axis in (0, -2) else self @ np.ones(self.shape[1])
         return sums.sum() if axis is None else sums
 
+    def _transpose(self) -> "EntropicPlan":
+        return _Transposed(self)
+
+    _adjoint = _transpose
+
     def _matmat(self, values: Floats) -> Floats:
         return self._left @ (self._core @ (self._right.T @ values))
 
@@ -50,6 +55,20 @@ class EntropicPlan(LinearOperator):  # type: ignore[misc]
             used = np.union1d(left.indices, [0])
             core = self._core[used]
             yield rows, left[:, used] @ (core.toarray() if issparse(core) else core) @ self._right.T
+
+
+class _Transposed(EntropicPlan):
+    def __init__(self, plan: EntropicPlan) -> None:
+        super().__init__(plan._core.T, plan._right, plan._left)
+        self._plan = plan
+
+    def toarray(self) -> Floats:
+        return self._plan.toarray().T
+
+    def _transpose(self) -> EntropicPlan:
+        return self._plan
+
+    _adjoint = _transpose
 
 
 AnyPlan = Plan | EntropicPlan

@@ -42,6 +42,7 @@ class Ground(ABC):
 
     order: float | None
     power: float
+    symmetric = True
 
     @abstractmethod
     def tiles(self, x: Floats, y: Floats, precision: Precision) -> Tiles:
@@ -174,6 +175,7 @@ class Pairwise(Ground):
     distances: Callable[[Floats, Floats], Floats]
     power: float
     order: float | None = None
+    symmetric: bool = True
 
     def tiles(self, x: Floats, y: Floats, precision: Precision) -> Tiles:
         shrink = 1 - rounding(x)

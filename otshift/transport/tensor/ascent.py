@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import count, islice
-from typing import NamedTuple, SupportsFloat
+from typing import Any, NamedTuple, SupportsFloat
 
 import torch
 from torch import Tensor
@@ -14,8 +14,12 @@ MEMORY = 12  # Anderson's method combines this many earlier steps.
 LEAP = 5  # It goes at most this many heats past a plain step, or further while that pays.
 NEWTON_COLUMNS = 3000
 COOLING = 3  # From one stage to the next, roughly.
-SETTLED, STAGE_STEPS = 0.02, 30  # A stage ends at this miss, or after this many steps.
-ATTEMPTS, FROZEN = 3, 300  # Another attempt begins after this many steps in which the miss stands.
+SETTLED = 0.02  # Potentials whose columns miss by less are nearly right.
+# For each attempt to anneal: the miss, or else the number of steps, that ends a stage, and how many
+# steps the miss then has to halve.
+ATTEMPTS = (SETTLED, 30, 60), (1e-5, 200, 400), (1e-8, 2000, math.inf)
+REFRESH = 20  # Steps between two looks at the Hessian's diagonal.
+MOST_GAIN = 1000
 
 
 class Iterate(NamedTuple):
@@ -46,8 +50,10 @@ def ascend(matrix: Matrix, g: Tensor, heat: Heat) -> Iterator[Iterate]:
     size = torch.linalg.vecdot(matrix.b, g.abs()) + point.value.abs()
     noise = 4 * epsilon * heat + 2e-15 * size[..., None]  # Of the value.
     for step in count():
-        if step == 20 + columns // 8 and isinstance(matrix, Gibbs) and _suits_newton(matrix):
+        if step == 20 + columns // 4 and isinstance(matrix, Gibbs) and _suits_newton(matrix):
             leaper = _Newton(matrix)
+        elif step % REFRESH == REFRESH - 1 and isinstance(leaper, _Anderson):
+            leaper = _Anderson(matrix.b, _gains(matrix, point, heat))
         leap = leaper.leap(point, heat)
         share = (reach * heat / leap.abs().amax(dim=-1, keepdim=True)).clamp(max=1)
         leap = leap * share
@@ -61,26 +67,32 @@ def ascend(matrix: Matrix, g: Tensor, heat: Heat) -> Iterator[Iterate]:
         yield point
 
 
-def cool(matrix: Matrix, g: Tensor, hottest: Heat, coldest: Heat) -> Iterator[Iterate]:
+def cool(
+    matrix: Matrix, g: Tensor, hottest: Heat, coldest: Heat, resume: Tensor | None = None
+) -> Iterator[Iterate]:
     """Anneal from potentials that suit `hottest`, and then yield the iterates at `coldest`.
 
-    Cooling in haste can freeze some mass in the wrong place. Then it is done again, more slowly.
+    Cooling in haste, or skipping it to `resume` from other potentials, can freeze some mass in the
+    wrong place. Then it is done again, with more care.
     """
-    ratio = float(torch.as_tensor(hottest / coldest).max())
-    stages = math.ceil(math.log(ratio, COOLING) - 0.4)
-    start = g
-    for attempt in range(ATTEMPTS):
-        g = start
+    ratio = hottest / coldest
+    stages = math.ceil(math.log(ratio.max() if isinstance(ratio, Tensor) else ratio, COOLING) - 0.4)
+
+    def annealed(g: Tensor, settled: float, most_steps: int) -> Tensor:
         for k in range(stages):
             heat = hottest * (coldest / hottest) ** (k / stages)
-            for point in islice(ascend(matrix, g, heat), STAGE_STEPS * 10**attempt):
-                if point.miss.max() < SETTLED / 1000**attempt:
+            for point in islice(ascend(matrix, g, heat), most_steps):
+                if point.miss.max() < settled:
                     break
             g = point.next_g
+        return g
+
+    for settled, most_steps, patience in ATTEMPTS:
+        start, resume = annealed(g, settled, most_steps) if resume is None else resume, None
         progress = Progress()
-        for point in ascend(matrix, g, coldest):
+        for point in ascend(matrix, start, coldest):
             yield point
-            if stages > 0 and attempt < ATTEMPTS - 1 and progress.idle(point.miss.max()) > FROZEN:
+            if stages > 0 and progress.idle(point.miss.max()) > patience:
                 break
 
 
@@ -96,6 +108,18 @@ class Progress:
         return self.since
 
 
+def _gains(matrix: Any, point: Iterate, heat: Heat) -> Tensor | None:
+    """Return the inverse of the Hessian's diagonal, in units of a plain step.
+
+    A column whose rows send nearly all they have to it gets back most of what a step moves, so it
+    needs a far longer one.
+    """
+    if matrix.symmetric:
+        return None
+    kept = matrix.returns(point.f, point.g, heat) * ((point.next_g - point.g) / heat).exp()
+    return 1 / (1 - kept.nan_to_num(0)).clamp(1 / MOST_GAIN, 1)
+
+
 def _suits_newton(matrix: Gibbs) -> bool:
     return matrix.kept is not None and matrix.b.shape[-1] <= NEWTON_COLUMNS and not matrix.symmetric
 
@@ -103,17 +127,20 @@ def _suits_newton(matrix: Gibbs) -> bool:
 class _Anderson:
     """Guesses the fixed point as the mixture of the latest steps whose residuals cancel best."""
 
-    def __init__(self, b: Tensor) -> None:
-        self.roots = b.sqrt()
+    def __init__(self, b: Tensor, gains: Tensor | None = None) -> None:
+        self.gains, self.roots = gains, (b if gains is None else b / gains).sqrt()
         self.history = b.new_zeros((2, *b.shape[:-1], MEMORY, b.shape[-1]))
         self.last: Tensor | None = None
         self.steps = 0
 
     def leap(self, point: Iterate, heat: Heat) -> Tensor:
-        residual = self.roots * (point.next_g - point.g) / heat
-        last, self.last = self.last, torch.stack([residual, point.next_g])
+        step, extra = (point.next_g - point.g) / heat, torch.zeros_like(point.g)
+        if self.gains is not None:  # Damped, and only logarithmic once it is long.
+            extra = ((self.gains - 1) * step * 0.7).asinh()
+        residual, extra = self.roots * (step + extra), extra * heat
+        last, self.last = self.last, torch.stack([residual, point.next_g + extra])
         if last is None:
-            return torch.zeros_like(residual)
+            return extra
         change = self.last - last
         length = change[0].norm(dim=-1, keepdim=True).clamp_(min=1e-100)
         self.history[..., self.steps % MEMORY, :] = change / length
@@ -122,7 +149,7 @@ class _Anderson:
         gram = residuals @ residuals.mT
         gram.diagonal(dim1=-2, dim2=-1).add_(1e-8)
         mixture = torch.linalg.solve_ex(gram, residuals @ residual[..., None]).result
-        return -(mixture.mT @ steps)[..., 0, :]
+        return extra - (mixture.mT @ steps)[..., 0, :]
 
     def learn(self, lost: Tensor) -> None:
         self.history *= ~lost[..., None]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from otshift.transport.tensor.ascent import Iterate, cool
+from otshift.transport.tensor.ascent import SETTLED, Iterate, cool, evaluate
 from otshift.transport.tensor.gibbs import Gibbs
 
 FIRST_HEAT = 1 / 4  # Of the spread of the costs. geomloss gets there in `FIRST_STEPS`.
@@ -50,17 +50,20 @@ def _from_geomloss(costs: Tensor, a: Tensor, b: Tensor, heat: Tensor) -> Tensor:
 
 
 def anneal(
-    costs: Tensor, a: Tensor, b: Tensor, coldest: Tensor, symmetric: bool = False
-) -> Iterator[Stage]:
-    """Cool each problem to its heat in `coldest`, and then yield ever better iterates there."""
+    costs: Tensor, a: Tensor, b: Tensor, coldest: Tensor, symmetric: bool = False,
+    hint: Tensor | None = None,
+) -> Iterator[Stage]:  # fmt: skip
+    """Cool each problem to its heat in `coldest`, and then yield ever better iterates there.
+
+    If the potentials in `hint` are nearly right, there is no need to cool.
+    """
     matrix = Gibbs(lambda rows: costs[..., rows, :], a, b, costs.dtype, symmetric=symmetric)
-    heat = coldest if symmetric else first_heat(spread(costs), coldest)
-    if not (heat > coldest).any():
-        g = (
-            torch.zeros_like(b)
-            if symmetric
-            else (a[:, None].to(costs.dtype) @ costs)[:, 0].double()
-        )
-    else:
+    if hint is not None and not evaluate(matrix, hint, coldest).miss.max() < SETTLED:
+        hint = None
+    if symmetric:
+        g, heat = torch.zeros_like(b), coldest
+    elif ((heat := first_heat(spread(costs), coldest)) > coldest).any():
         g = _from_geomloss(costs, a, b, heat)
-    return (Stage(matrix, point, coldest) for point in cool(matrix, g, heat, coldest))
+    else:
+        g = (a[:, None].to(costs.dtype) @ costs)[:, 0].double()
+    return (Stage(matrix, point, coldest) for point in cool(matrix, g, heat, coldest, hint))

@@ -53,9 +53,9 @@ class Entropic:
         self.sparse_plan: csr_array | None = None  # If such a plan gave the upper bound.
         own = cost.table.diagonal()[cost.row_class] / 2 if symmetric else np.zeros_like(b)
         self.g, self.heat = self._tensor(own), reg  # The heat that `g` suits.
-        self.guess: float | None = None
-        self.hint: Tensor | None = None
-        self.mean_cost = self.upper
+        self.guess = self.mean_cost = self.upper  # Until `begin` has better.
+        self.resume: Tensor | None = None  # Potentials that are nearly right at `reg`.
+        self.hint: Tensor | None = None  # Ones that may be.
 
     def begin(self, allowed: Allowed) -> float:
         """Start from the problem of a sample, and return its value."""
@@ -98,11 +98,8 @@ class Entropic:
         Where `reg` is too small to matter, the `unregularised` solution is a short cut.
         """
         stage("Sinkhorn steps", 1)
-        if self.guess is None and not self.symmetric:
-            self.begin(allowed)
-        if unregularised and self.guess and self.reg < min(self.heat, allowed(self.guess)):
+        if unregularised and self.reg < min(self.heat, allowed(self.guess)):
             self._adopt(unregularised(), allowed)
-        self.guess = 0
         while not self._closes(allowed) and self._climb(allowed) and self.ladder.sharpen():
             pass
 
@@ -141,7 +138,7 @@ class Entropic:
         if upper < self.upper:
             self.upper, self.sparse_plan = upper, matrix
         if self.reg < 2 * allowed(self.upper):
-            self.g, self.heat = self._tensor(g), self.reg
+            self.resume = self._tensor(g)
 
     def _climb(self, allowed: Allowed) -> bool:
         """Ascend with the present tiles. Return whether more precise ones could do better."""
@@ -149,14 +146,20 @@ class Entropic:
         noise, single = tiles.epsilon * tiles.largest, tiles.table.dtype == torch.float32
         if single and noise > self.reg / 8:
             return True
-        matrix = matrix_of(tiles, a, b, symmetric=self.symmetric, cooling=self.heat > self.reg)
+        matrix = matrix_of(
+            tiles,
+            a,
+            b,
+            symmetric=self.symmetric,
+            cooling=self.resume is None and self.heat > self.reg,
+        )
         progress, next_proof, fixed = Progress(), 0, self._rounding()
         price = 0.0  # What a unit of missed mass adds to the upper bound. A guess, until measured.
         for step, point in enumerate(self._iterates(matrix)):
             value, miss = torch.stack([point.value, point.miss]).tolist()
             self.steps_left -= 1
             if miss < SETTLED:  # Good enough to go on from, with other tiles or a tighter goal.
-                self.g, self.heat = point.next_g, self.reg
+                self.resume = point.next_g
             price = price or (max(self.mean_cost - value, 0) + self.reg * math.log(len(b) + 1)) / 2
             excess = min(miss * price, self.upper - value)
             target, floor = allowed(value + excess), fixed + tiles.shortfall(0, value)
@@ -181,20 +184,17 @@ class Entropic:
         raise AssertionError("The iterates never end.")
 
     def _iterates(self, matrix: Matrix) -> Iterator[Iterate]:
-        g, heat = self.g, self.heat
         hint, self.hint = self.hint, None
         if hint is not None and evaluate(matrix, hint, self.reg).miss < SETTLED:
-            g, heat = hint, self.reg
-        elif self.options.solver == "dual" and self.sparse_plan is None:
+            self.resume = hint
+        if self.resume is None and self.options.solver == "dual":
             miss = math.inf
             for drawn in epochs(self.ladder.tiles, matrix.a, matrix.b, self.reg, self.random):
                 yield (point := evaluate(matrix, drawn, self.reg))
                 if not point.miss < 0.8 * miss:  # Batches have stopped paying: take all the rows.
                     break
                 miss = float(point.miss)
-            if point.miss < SETTLED:
-                g, heat = point.next_g, self.reg
-        yield from cool(matrix, g, heat, self.reg)
+        yield from cool(matrix, self.g, self.heat, self.reg, self.resume)
 
     def _prove(self, matrix: Matrix, point: Iterate) -> tuple[float, float]:
         """Keep any better bounds. Return what rounding, and what all else, adds to their width."""

@@ -11,7 +11,7 @@ from otshift.runtime.devices import on_host
 from otshift.transport.cost import Cost
 from otshift.transport.plan import UNIT, Plan, north_west
 from otshift.transport.tensor.gibbs import Matrix
-from otshift.transport.tensor.tiles import Tiles
+from otshift.transport.tensor.tiles import TensorTiles
 
 
 class Bounds(NamedTuple):
@@ -21,7 +21,7 @@ class Bounds(NamedTuple):
 
 
 def entropic_bounds(
-    cost: Cost, tiles: Tiles, matrix: Matrix, potentials: tuple[Tensor, Tensor], reg: float
+    cost: Cost, tiles: TensorTiles, matrix: Matrix, potentials: tuple[Tensor, Tensor], reg: float
 ) -> Bounds:
     """Bound `min <plan, cost> + reg * KL(plan | a b)`.
 

@@ -8,7 +8,7 @@ import triton
 from torch import Tensor
 
 from otshift.transport.tensor import kernels
-from otshift.transport.tensor.tiles import Tiles
+from otshift.transport.tensor.tiles import TensorTiles
 
 LEAST, SOFTMIN, MARGINALS = kernels.LEAST, kernels.SOFTMIN, kernels.MARGINALS
 
@@ -16,12 +16,12 @@ PRODUCT_SHAPE = {"HEIGHT": 128, "WIDTH": 128, "num_warps": 4, "num_stages": 3}
 DIFFERENCE_SHAPE = {"HEIGHT": 64, "WIDTH": 64, "num_warps": 4}
 
 
-def block_shape(tiles: Tiles) -> dict[str, int]:
+def block_shape(tiles: TensorTiles) -> dict[str, int]:
     return DIFFERENCE_SHAPE if tiles.scale is None else PRODUCT_SHAPE
 
 
 def reduce(
-    tiles: Tiles, mode: Any, length: int, offsets: Tensor, factor: float, *extra: Tensor
+    tiles: TensorTiles, mode: Any, length: int, offsets: Tensor, factor: float, *extra: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Reduce `cost - offsets` along each row, over stripes of `length` columns.
 

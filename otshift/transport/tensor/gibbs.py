@@ -90,6 +90,17 @@ class Gibbs:
         floored = math.exp(FLOOR[self.dtype] + 1) * float(u.sum() * v.sum())
         return Marginals(sent * u, received * v, (len(u) + len(v) + 8) * EPSILON / 2 + floored)
 
+    def returns(self, f: Tensor, g: Tensor, heat: Heat) -> Tensor:
+        """Return the share of each column's mass that a step to the rows and back brings home."""
+        v, total = self._column_scaling(g, heat), torch.zeros_like(g)
+
+        def visit(rows: slice, matrix: Tensor) -> None:
+            u = ((f - self.f)[..., rows] / heat).exp()
+            total.add_(_times(self.a[..., rows] * u**2, matrix.double().square()))
+
+        self._sweep(visit, heat, self.height)
+        return total * v * ((g - self.g) / heat).exp()
+
     def plan(self, f: Tensor, g: Tensor, heat: Heat) -> Tensor:
         """Return the whole plan of a kept matrix, for the potentials of the latest step."""
         assert self.kept is not None

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from otshift.arrays import Floats, Integers
 from otshift.runtime.devices import as_tensor, in_blocks, on_host, plain_precision
-from otshift.transport.tensor.tiles import ALL, Tiles, by_rows, tile_height
+from otshift.transport.tensor.tiles import ALL, TensorTiles, by_rows, tile_height
 
 
 class GibbsPlan(LinearOperator):  # type: ignore[misc]
     """`a b exp((f + g - cost) / reg)`, rounded so that its marginals are `a` and `b`."""
 
-    def __init__(self, tiles: Tiles, g: Floats, a: Floats, b: Floats, reg: float) -> None:
+    def __init__(self, tiles: TensorTiles, g: Floats, a: Floats, b: Floats, reg: float) -> None:
         super().__init__(np.float64, tiles.shape)
         self.tiles, self.reg = tiles, reg
         self.a, self.b, self.logs = map(self._tensor, (a, b, g / reg + np.log(b)))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,8 +12,8 @@ from torch import Tensor
 from otshift.arrays import EPSILON
 from otshift.runtime.devices import as_tensor, in_blocks
 from otshift.transport.cost import Cost
-from otshift.transport.ground import Precision, rounding
-from otshift.transport.tensor.tiles import Points, Tiles, by_rows, tile_height
+from otshift.transport.ground import Ground, Precision, rounding
+from otshift.transport.tensor.tiles import Points, TensorTiles, by_rows, tile_height
 
 NARROW = 16  # Up to this many columns, the fused kernel skips to the accurate form of each type.
 DEPTH = 64  # The fused product reads this many columns at a time.
@@ -36,8 +36,16 @@ def _keeps_float32(device: torch.device) -> bool:
     return all(flag.fp32_precision in ("ieee", "none") for flag in flags)
 
 
+def _through_numpy(ground: Ground, u: Tensor, v: Tensor) -> Tensor:
+    tiles = ground.tiles(u.numpy(), v.numpy(), Precision.DOUBLE)
+    return torch.from_numpy(tiles.between(tiles.left, tiles.right))
+
+
 class Ladder:
-    """The tiles of a cost whose points are tensors. They step up in precision on request."""
+    """The tiles of a cost whose points are tensors. They step up in precision on request.
+
+    Tiles share no memory with the points, as a plan that outlives the call holds on to them.
+    """
 
     def __init__(self, cost: Cost, least: Precision = Precision.HALF) -> None:
         self.cost = cost
@@ -85,7 +93,7 @@ class Ladder:
 
         return float(by_rows(lengths, len(points), 8 * points.shape[1], points).max())
 
-    def _tiles(self, sides: list[Any], power: float, shrink: float, largest: float) -> Tiles:
+    def _tiles(self, sides: list[Any], power: float, shrink: float, largest: float) -> TensorTiles:
         cost, like = self.cost, sides[0][1]
         left, right = (
             Points(coordinates, terms, as_tensor(classes, like.device), errors)
@@ -94,20 +102,21 @@ class Ladder:
             )
         )
         table = like.new_tensor(cost.table * (1 - shrink)).contiguous()
-        return Tiles(left, right, table, cost.weight * (1 - shrink), power, largest, shrink)
+        return TensorTiles(left, right, table, cost.weight * (1 - shrink), power, largest, shrink)
 
-    def _by_function(self) -> Tiles:
+    def _by_function(self) -> TensorTiles:
         cost = self.cost
-        between = cost.ground.tiles(cost.x.numpy(), cost.y.numpy(), Precision.DOUBLE).between
-        sides = [(z, *z.new_zeros((2, len(z)), dtype=torch.float64)) for z in (cost.x, cost.y)]
+        sides = [
+            (z.clone(), *z.new_zeros((2, len(z)), dtype=torch.float64)) for z in (cost.x, cost.y)
+        ]
         tiles = replace(
             self._tiles(sides, 1, rounding(cost.x), math.inf),
-            function=lambda u, v: torch.from_numpy(between(u.numpy(), v.numpy())),
+            function=partial(_through_numpy, cost.ground),
         )
         most = by_rows(lambda rows: tiles.block(rows).amax(dim=1), *cost.shape, cost.x).max()
         return replace(tiles, largest=1.01 * float(most))
 
-    def _by_differences(self, rung: Precision) -> Tiles:
+    def _by_differences(self, rung: Precision) -> TensorTiles:
         """Differences round only in proportion. In float32, the points round too."""
         cost, order = self.cost, self.cost.ground.order
         assert order is not None
@@ -117,13 +126,13 @@ class Ladder:
             errors = points.new_zeros(len(points), dtype=torch.float64)
             if rung is Precision.SINGLE:
                 errors += epsilon * points.abs().sum(dim=1)
-            sides.append((points.to(dtype).contiguous(), -errors.to(dtype), errors))
+            sides.append((points.to(dtype, copy=True).contiguous(), -errors.to(dtype), errors))
         power = cost.ground.power / order
         shrink = max(power, 1) * (cost.x.shape[1] / 2 + 4 * order + 8) * epsilon
         tiles = self._tiles(sides, power, shrink, self.largest)
         return replace(tiles, order=order, fused=self.fusing and order in (1, 2))
 
-    def _by_product(self, rung: Precision) -> Tiles:
+    def _by_product(self, rung: Precision) -> TensorTiles:
         """Centre each side on its own, so that only its spread counts towards the rounding.
 
         For centred `u` and `v` whose centres are `apart`, the squared distance is

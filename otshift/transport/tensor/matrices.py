@@ -11,13 +11,13 @@ from otshift.runtime.devices import in_blocks
 from otshift.runtime.progress import stage
 from otshift.transport.tensor.gibbs import FLOOR, Gibbs, Heat, Marginals, Matrix, empty, exponential
 from otshift.transport.tensor.passes import fused_marginals, softmin
-from otshift.transport.tensor.tiles import ALL, Tiles, tile_height
+from otshift.transport.tensor.tiles import ALL, TensorTiles, tile_height
 
 KEPT_BYTES = 2**30  # A matrix of up to this size is kept, and a larger one is streamed.
 
 
 def matrix_of(
-    tiles: Tiles, a: Tensor, b: Tensor, *, keep: bool = True, symmetric: bool = False,
+    tiles: TensorTiles, a: Tensor, b: Tensor, *, keep: bool = True, symmetric: bool = False,
     cooling: bool = False,
 ) -> Matrix:  # fmt: skip
     """For `cooling`, which forms the matrix at each heat, the costs are kept too if they fit."""
@@ -36,7 +36,7 @@ def matrix_of(
 class Fused:
     """Never stored: each step is two passes of the Triton kernel, or one if it is `symmetric`."""
 
-    def __init__(self, tiles: Tiles, a: Tensor, b: Tensor, symmetric: bool) -> None:
+    def __init__(self, tiles: TensorTiles, a: Tensor, b: Tensor, symmetric: bool) -> None:
         self.tiles, self.transposed = tiles, tiles.transposed()
         self.a, self.b, self.dtype, self.symmetric = a, b, tiles.table.dtype, symmetric
 
@@ -45,6 +45,11 @@ class Fused:
         if self.symmetric:
             return f, (f + g) / 2
         return f, softmin(self.transposed, f, self.a, float(heat))
+
+    def returns(self, f: Tensor, g: Tensor, heat: Heat) -> Tensor:
+        return (
+            self.b * (2 * (g - softmin(self.transposed, f, self.a, float(heat) / 2)) / heat).exp()
+        )
 
     def marginals(self, f: Tensor, g: Tensor, heat: float) -> Marginals:
         error = (len(f) + len(g) + 8) * EPSILON / 2
@@ -58,7 +63,9 @@ class Triangle:
     between two points is below what that leaves, so the diagonal is 1 and nothing overflows.
     """
 
-    def __init__(self, tiles: Tiles, weights: Tensor, keep: bool) -> None:
+    symmetric = True
+
+    def __init__(self, tiles: TensorTiles, weights: Tensor, keep: bool) -> None:
         self.tiles, self.dtype, self.a, self.b = tiles, tiles.table.dtype, weights, weights
         self.own = tiles.table.diagonal()[tiles.left.classes] / 2
         self.keep, self.strips = keep, list[tuple[slice, Tensor]]()

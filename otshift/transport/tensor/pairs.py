@@ -11,17 +11,15 @@ from otshift.arrays import EPSILON, Floats, Integers, alike
 from otshift.runtime.devices import as_tensor, in_blocks, on_host
 from otshift.runtime.progress import stage
 from otshift.transport.certificate import Tolerance
-from otshift.transport.cost import Cost
+from otshift.transport.cost import Cost, Group
 from otshift.transport.ground import Precision
 from otshift.transport.tensor.batch import anneal, spread
 from otshift.transport.tensor.ladder import Ladder
-from otshift.transport.tensor.tiles import ALL, TILE_ENTRIES, Tiles
+from otshift.transport.tensor.tiles import ALL, TILE_ENTRIES, TensorTiles
 
 LARGEST = 1500  # Larger groups are better solved one pair at a time.
 MOST_STEPS = 300
 CHECK_EVERY = 10
-
-Group = tuple[Integers, Floats]  # Some points, and their weights.
 
 
 def bound_pairs(
@@ -49,7 +47,7 @@ def bound_pairs(
 
 
 def _bound_stack(
-    tiles: Tiles, left: list[Group], right: list[Group], tolerance: Tolerance, steps: int
+    tiles: TensorTiles, left: list[Group], right: list[Group], tolerance: Tolerance, steps: int
 ) -> Floats:
     (rows, a), (columns, b) = (_padded(groups, tiles.table.device) for groups in (left, right))
     missed = (a * tiles.left.errors[rows]).sum(1)[:, None] + (b * tiles.right.errors[columns]).sum(

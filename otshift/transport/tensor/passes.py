@@ -8,7 +8,7 @@ from torch import Tensor
 
 from otshift.runtime.devices import in_blocks
 from otshift.runtime.progress import stage
-from otshift.transport.tensor.tiles import ALL, Tiles, by_rows
+from otshift.transport.tensor.tiles import ALL, TensorTiles, by_rows
 
 KEY_BITS = 20
 LOG2_E = 1 / math.log(2)
@@ -19,7 +19,9 @@ class Least(NamedTuple):
     columns: Tensor  # (rows, about count)
 
 
-def least(tiles: Tiles, g: Tensor, count: int, jitter: float, random: torch.Generator) -> Least:
+def least(
+    tiles: TensorTiles, g: Tensor, count: int, jitter: float, random: torch.Generator
+) -> Least:
     """Return the c-transform of `g`, and each row's best column in each of `count` random stripes.
 
     Each value is first lowered by a random amount below `jitter`. Without that, rows that are alike
@@ -62,7 +64,7 @@ def stripe_length(columns: int, count: int) -> int:
     return length if length < 1024 else -(-length // 128) * 128
 
 
-def softmin(tiles: Tiles, g: Tensor, b: Tensor, heat: float) -> Tensor:
+def softmin(tiles: TensorTiles, g: Tensor, b: Tensor, heat: float) -> Tensor:
     """Return `-heat * log sum_j b[j] * exp((g[j] - cost[i, j]) / heat)` for each row."""
     stage("", 0)(0)
     offsets = _offsets(tiles, g, b, heat)
@@ -83,7 +85,7 @@ def softmin(tiles: Tiles, g: Tensor, b: Tensor, heat: float) -> Tensor:
 
 
 def fused_marginals(
-    tiles: Tiles, f: Tensor, g: Tensor, a: Tensor, b: Tensor, heat: float
+    tiles: TensorTiles, f: Tensor, g: Tensor, a: Tensor, b: Tensor, heat: float
 ) -> tuple[Tensor, Tensor]:
     """Return both marginals of `a b exp((f + g - cost) / heat)`, from the very same entries."""
     from otshift.transport.tensor import fused
@@ -103,11 +105,11 @@ def fused_marginals(
     return sent, received
 
 
-def _offsets(tiles: Tiles, potentials: Tensor, weights: Tensor, heat: float) -> Tensor:
+def _offsets(tiles: TensorTiles, potentials: Tensor, weights: Tensor, heat: float) -> Tensor:
     return (potentials + heat * weights.log()).to(tiles.table.dtype)
 
 
-def _busy_length(tiles: Tiles) -> int:
+def _busy_length(tiles: TensorTiles) -> int:
     """Return a stripe length that keeps every core of a GPU busy, however few the rows."""
     rows, columns = tiles.shape
     return -(-columns // (128 * max(16, 2**17 // rows))) * 128

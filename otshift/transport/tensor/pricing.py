@@ -10,7 +10,7 @@ from otshift.transport.cost import Cost
 from otshift.transport.lp.pricing import Prices, breadth
 from otshift.transport.tensor.ladder import Ladder
 from otshift.transport.tensor.passes import least
-from otshift.transport.tensor.tiles import Tiles, by_rows
+from otshift.transport.tensor.tiles import TensorTiles, by_rows
 
 
 class TensorTiling:
@@ -41,6 +41,6 @@ class TensorTiling:
         by_column = least(tiles.transposed(), as_tensor(f, device), count, jitter, generator)
         return Prices(*map(on_host, (by_row[0], by_column[0], by_row[1], by_column[1])))
 
-    def _take(self, rows: Integers, columns: Integers) -> Tiles:
+    def _take(self, rows: Integers, columns: Integers) -> TensorTiles:
         device = self.ladder.tiles.table.device
         return self.ladder.tiles.take(as_tensor(rows, device), as_tensor(columns, device))

@@ -13,7 +13,7 @@ from otshift.runtime.devices import as_tensor
 from otshift.transport.cost import Cost
 from otshift.transport.tensor.batch import anneal, first_heat, spread
 from otshift.transport.tensor.passes import softmin
-from otshift.transport.tensor.tiles import ALL, Tiles
+from otshift.transport.tensor.tiles import ALL, TensorTiles
 
 SAMPLE = {"cpu": (64, 512), "cuda": (1024, 2048)}  # A sixteenth of the points, within these limits.
 MOST_STEPS = 40
@@ -29,7 +29,7 @@ class Start(NamedTuple):
 
 
 def coarse_start(
-    cost: Cost, tiles: Tiles, a: Floats, b: Floats, coldest: float, allowed: Allowed,
+    cost: Cost, tiles: TensorTiles, a: Floats, b: Floats, coldest: float, allowed: Allowed,
     random: np.random.Generator, max_iter: int | None,
 ) -> Start:  # fmt: skip
     """Solve a sample's problem at a mild heat, and extend its potentials to every column."""

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from otshift.runtime.devices import as_tensor
 from otshift.transport.tensor.passes import softmin
-from otshift.transport.tensor.tiles import ALL, Tiles
+from otshift.transport.tensor.tiles import ALL, TensorTiles
 
 MOST_BATCHES = 16
 FEWEST_ROWS = 16
 
 
 def epochs(
-    tiles: Tiles, a: Tensor, b: Tensor, heat: float, random: np.random.Generator
+    tiles: TensorTiles, a: Tensor, b: Tensor, heat: float, random: np.random.Generator
 ) -> Iterator[Tensor]:
     """Yield `g` after each pass through the rows in random batches.
 

@@ -39,7 +39,7 @@ class Points(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tiles:
+class TensorTiles:
     """`weight * (terms + terms + base) ** power + table[classes]`, where the base is one of:
 
     - `scale * left @ right.T`, if there is a `scale`;
@@ -67,10 +67,10 @@ class Tiles:
     def epsilon(self) -> float:
         return torch.finfo(self.table.dtype).eps
 
-    def take(self, rows: Tensor | slice, columns: Tensor | slice) -> "Tiles":
+    def take(self, rows: Tensor | slice, columns: Tensor | slice) -> "TensorTiles":
         return replace(self, left=self.left.take(rows), right=self.right.take(columns))
 
-    def transposed(self) -> "Tiles":
+    def transposed(self) -> "TensorTiles":
         function = self.function
         swapped = None if function is None else partial(_swapped, function)
         table = self.table.T.contiguous()
