@@ -24,8 +24,11 @@ def numbered(data):
 
 @pytest.mark.parametrize("share", [0.1, 0.01])
 @pytest.mark.parametrize("rows", [1000, 10_000])
-@pytest.mark.parametrize("kind", ["gaussian", "features", "features-biased"])
-@pytest.mark.parametrize("pair", PAIRS)
+@pytest.mark.parametrize(
+    ("pair", "kind"),
+    [(pair, "gaussian") for pair in PAIRS]
+    + [("mnist-fashion", kind) for kind in ("features", "features-biased")],
+)
 def test_reg(compare, report, load, pair, kind, rows, share):
     """`reg` is that share of the mean cost. Without labels, the time is the solver's alone."""
     a, b = (numbered(load(name, rows)) for name in PAIRS[pair])
@@ -38,13 +41,19 @@ def test_reg(compare, report, load, pair, kind, rows, share):
     known = tables(lambda *side: np.asarray(solve_otdd(*side, tol=0.01).class_costs))
     reg = share * float(row_costs(a, b, known[0]).mean())
     reference = otdd(a, b, reg=reg, tol=1e-5, **options)
-    name, solver = fastest(CPU_PEERS, lambda s: distance(s, a, b, known, reg), reference)
+    peers = CPU_PEERS
+    if rows > 1000:  # Trying them all would take many minutes, so choose the library on a part.
+        u, v = ((x[:1000], y[:1000]) for x, y in (a, b))
+        part = distance(CPU_PEERS["POT torch float64"][-1], u, v, known, reg)
+        name, _ = fastest(peers, lambda s: distance(s, u, v, known, reg), part)
+        peers = {name: peers[name]}
+    name, solver = fastest(peers, lambda s: distance(s, a, b, known, reg), reference)
 
     def peer():
         return distance(solver, a, b, tables(gaussian_table), reg)
 
     report(f"the peer is {name}, at {next(iter(solver.keywords.items()))}")
-    rounds = 1 if options["label_weight"] else 3
+    rounds = 1 if options["label_weight"] else 2 if rows > 1000 else 10
     value, _ = compare(
         partial(otdd, a, b, reg=reg, **options), partial(peer), baseline_rounds=rounds
     )

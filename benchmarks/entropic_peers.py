@@ -61,7 +61,7 @@ CPU_PEERS = {
             for steps in STEPS
         ]
         for name, xp in (("numpy", np), ("torch", torch))
-        for dtype in ("float32", "float64")
+        for dtype in ("float64", "float32")
     },
     "geomloss": [partial(geomloss, scaling=scaling) for scaling in SCALINGS],
 }

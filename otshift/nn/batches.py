@@ -44,7 +44,7 @@ def whole(data: Any, device: torch.device, labelled: bool) -> Batch:
 
 def _pair(batch: Any, name: str) -> Batch:
     parts = batch if isinstance(batch, tuple | list) and len(batch) in (1, 2) else [batch]
-    x, y, *_ = *parts, None
+    x, y = parts[0], parts[1] if len(parts) == 2 else None
     if not isinstance(x, Tensor) or x.is_complex() or not x.ndim:
         raise ValueError(
             f"Batch {name!r} must be an (x, y) pair in which x is a real tensor with a row for "
@@ -52,7 +52,7 @@ def _pair(batch: Any, name: str) -> Batch:
         )
     if not x.numel():
         raise ValueError(f"Batch {name!r} is empty: its features have shape {tuple(x.shape)}.")
-    if y is not None and not (isinstance(y, Sized) and getattr(y, "ndim", 1)):
+    if y is not None and not (isinstance(y, Sized) and getattr(y, "ndim", None) != 0):
         raise ValueError(f"Batch {name!r} must have a label for each row, not {y!r}.")
     if y is not None and len(y) != len(x):
         raise ValueError(f"Batch {name!r} has {len(x)} rows of features but {len(y)} labels.")

@@ -76,7 +76,11 @@ def _in_order(
     """Return the distinct rows in an order of their own, with their classes and total weights."""
     hashes = _hashes(points)
     rows, groups = distinct(points, classes, hashes)
-    hashes, classes, weights = hashes[rows], classes[rows], np.bincount(groups, weights)
+    hashes, classes, weights = (
+        hashes[rows],
+        classes[rows],
+        np.bincount(groups, weights).astype(float),
+    )
     bits, names = hashes.view(np.uint64), np.zeros(classes.max() + 1, np.uint64)
     np.add.at(names, classes, bits * (bits >> 31))
     order = np.lexsort((weights, hashes, names[classes]))
