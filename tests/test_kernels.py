@@ -94,6 +94,10 @@ def test_steps_and_marginals_agree_with_the_tiles(place, name, monkeypatch):
         for got, expected in [(plan.sum(1), a), (sent, a), (received, plan.sum(0))]:
             torch.testing.assert_close(got, expected, **close)
         torch.testing.assert_close(b * ((g - next_g) / heat).exp(), received, **close)
+        returns = (plan.square() / a[:, None]).sum(dim=0) / b
+        torch.testing.assert_close(
+            gibbs.returns(f, g, heat), returns, rtol=3 * close["rtol"], atol=0
+        )
         assert float(sent.sum()) == pytest.approx(float(received.sum()), abs=1e-13)
 
 

@@ -1,6 +1,6 @@
 """The rows of a dataset that count, grouped by class, and the moments of those classes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,8 +12,8 @@ from otshift.data.dataset import Dataset
 from otshift.data.labels import Classes
 from otshift.runtime.devices import (
     Array,
-    as_float64,
     beside,
+    in_blocks,
     is_tensor,
     on_host,
     placed,
@@ -69,19 +69,46 @@ class Sample:
 
     @cached_property
     def moments(self) -> Moments:
+        if is_tensor(self.x):
+            return self._moments_at_once()
+
         def of_class(members: tuple[Integers, Floats]) -> tuple[Any, ...]:
             rows, weights = members
-            anchor = as_float64(self.x[rows[weights.argmax()]])
+            anchor = self.x[rows[weights.argmax()]].astype(np.float64)
             offset = sum(w @ block for w, block in self._blocks(members, anchor, 0))
             variances = sum(w @ block**2 for w, block in self._blocks(members, anchor, offset))
-            return tuple(map(on_host, (anchor, offset, variances)))
+            return anchor, offset, variances
 
-        per_class = parallel_map(of_class, self.members, self.work(50), "class means")
+        per_class = parallel_map(of_class, self.members, 50 * self.x.size, "class means")
         return Moments(*map(np.array, zip(*per_class, strict=True)))
 
-    def work(self, each: float) -> float:
-        """Return the work for `parallel_map`, at `each` for an entry. A GPU takes no threads."""
-        return 0 if is_tensor(self.x) else each * self.x.size
+    def _moments_at_once(self) -> Moments:
+        """A GPU takes all classes in one product, with each row's weight in its class's column."""
+        x, count = self.x, len(self.classes)
+        heaviest = np.array([rows[weights.argmax()] for rows, weights in self.members])
+        within = self.weights / np.bincount(self.codes, self.weights)[self.codes]
+        anchors, codes, within = (
+            x[beside(heaviest, x)].double(),
+            beside(self.codes, x),
+            beside(within, x),
+        )
+
+        def means(term: Callable[[Array, Array], Array]) -> Array:
+            total = anchors.new_zeros(anchors.shape)
+
+            def add(rows: slice) -> None:
+                own = codes[rows]
+                shares = total.new_zeros((len(own), count)).scatter_(
+                    1, own[:, None], within[rows, None]
+                )
+                total.addmm_(shares.T, term(x[rows] - anchors[own], own))
+
+            in_blocks(add, len(x), 2**24 // max(anchors.shape))
+            return total
+
+        offsets = means(lambda block, _: block)
+        variances = means(lambda block, own: block.sub_(offsets[own]).square_())
+        return Moments(*map(on_host, (anchors, offsets, variances)))
 
     def means(self, origin: Floats) -> Floats:
         return (self.moments.anchors - origin) + self.moments.offsets

@@ -27,8 +27,7 @@ class Within(NamedTuple):
 
 def solve_entropic(
     cost: Cost, a: Floats, b: Floats, tolerance: Tolerance, reg: float, options: SolverOptions,
-    within: Within | None = None,
-    debias: bool = True,
+    within: Within | None = None, debias: bool = True,
 ) -> Solution:  # fmt: skip
     """Bound `W(a, b) = min <plan, cost> + reg * KL(plan | a b)`, as `solve` does without `reg`.
 
@@ -39,11 +38,7 @@ def solve_entropic(
     merged = Merged.of(cost)
     weights = merged.totals(a, b)
     between = Entropic(merged.cost, *weights, reg, options)
-    own = (
-        []
-        if within is None
-        else [_against_itself(*s, reg, options) for s in zip(within, (a, b), strict=True)]
-    )
+    own = [_against_itself(*side, reg, options) for side in zip(within or (), (a, b), strict=False)]
 
     def debiased(upper: float) -> float:
         return upper - sum(term.lower for term in own) / 2
@@ -97,11 +92,8 @@ def _against_itself(cost: Cost, weights: Floats, reg: float, options: SolverOpti
 def _unmerged(solution: Solution, merged: Merged, a: Floats, b: Floats) -> Solution:
     """Share each arc's mass among the copies of its two points, in proportion to their weights."""
     rows, columns = merged.row_groups, merged.column_groups
-    left, right = (
-        csr_array((weights / totals[groups], (np.arange(len(groups)), groups)))
-        for weights, totals, groups in zip(
-            (a, b), merged.totals(a, b), (rows, columns), strict=True
-        )
-    )
+    row_totals, column_totals = merged.totals(a, b)
+    left = csr_array((a / row_totals[rows], (np.arange(len(a)), rows)))
+    right = csr_array((b / column_totals[columns], (np.arange(len(b)), columns)))
     plan = EntropicPlan(solution.plan, left, right)
     return replace(solution, plan=plan, f=solution.f[rows], g=solution.g[columns])

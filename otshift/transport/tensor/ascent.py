@@ -114,7 +114,7 @@ def _gains(matrix: Any, point: Iterate, heat: Heat) -> Tensor | None:
     A column whose rows send nearly all they have to it gets back most of what a step moves, so it
     needs a far longer one.
     """
-    if matrix.symmetric:
+    if matrix.symmetric:  # It needs none, and has no `returns`.
         return None
     kept = matrix.returns(point.f, point.g, heat) * ((point.next_g - point.g) / heat).exp()
     return 1 / (1 - kept.nan_to_num(0)).clamp(1 / MOST_GAIN, 1)

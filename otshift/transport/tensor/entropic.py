@@ -59,16 +59,8 @@ class Entropic:
 
     def begin(self, allowed: Allowed) -> float:
         """Start from the problem of a sample, and return its value."""
-        start = coarse_start(
-            self.cost,
-            self.ladder.tiles,
-            self.a,
-            self.b,
-            self.reg,
-            allowed,
-            self.random,
-            self.options.max_iter,
-        )
+        problem = self.cost, self.ladder.tiles, self.a, self.b
+        start = coarse_start(*problem, self.reg, allowed, self.random, self.options.max_iter)
         self.g, self.heat, self.guess, self.mean_cost = start
         return max(self.guess, 0)
 
@@ -80,17 +72,12 @@ class Entropic:
         own, other = (own_a, own_b) if self.flipped else (own_b, own_a)
         if (len(other.b), len(own.b)) != self.cost.shape:
             return
-        g, rows = (
-            self._tensor(np.mean(own.potentials, axis=0)),
-            self.random.choice(len(self.a), 64, p=self.a),
-        )
+        f, g = (np.mean(side.potentials, axis=0) for side in (other, own))
+        rows = self.random.choice(len(self.a), 64, p=self.a)
         tiles = self.ladder.tiles.take(self._tensor(rows), ALL)
-        f = softmin(tiles, g, self._tensor(self.b), self.reg)
-        if (
-            abs(float(f.mean()) - float(np.mean(other.potentials, axis=0)[rows].mean()))
-            < 2 * self.reg + self._rounding()
-        ):
-            self.hint = g
+        matching = softmin(tiles, self._tensor(g), self._tensor(self.b), self.reg)
+        if abs(float(matching.mean()) - f[rows].mean()) < 2 * self.reg + self._rounding():
+            self.hint = self._tensor(g)
 
     def narrow(self, allowed: Allowed, unregularised: Callable[[], Solution] | None = None) -> None:
         """Narrow the interval to what is allowed, or else as far as it will go.
@@ -146,13 +133,8 @@ class Entropic:
         noise, single = tiles.epsilon * tiles.largest, tiles.table.dtype == torch.float32
         if single and noise > self.reg / 8:
             return True
-        matrix = matrix_of(
-            tiles,
-            a,
-            b,
-            symmetric=self.symmetric,
-            cooling=self.resume is None and self.heat > self.reg,
-        )
+        cooling = self.resume is None and self.heat > self.reg
+        matrix = matrix_of(tiles, a, b, symmetric=self.symmetric, cooling=cooling)
         progress, next_proof, fixed = Progress(), 0, self._rounding()
         price = 0.0  # What a unit of missed mass adds to the upper bound. A guess, until measured.
         for step, point in enumerate(self._iterates(matrix)):

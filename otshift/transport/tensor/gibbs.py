@@ -91,7 +91,7 @@ class Gibbs:
         return Marginals(sent * u, received * v, (len(u) + len(v) + 8) * EPSILON / 2 + floored)
 
     def returns(self, f: Tensor, g: Tensor, heat: Heat) -> Tensor:
-        """Return the share of each column's mass that a step to the rows and back brings home."""
+        """Return how much of each column's weight a step to the rows and back brings home."""
         v, total = self._column_scaling(g, heat), torch.zeros_like(g)
 
         def visit(rows: slice, matrix: Tensor) -> None:
