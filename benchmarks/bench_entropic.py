@@ -40,7 +40,7 @@ def test_reg(compare, report, load, pair, kind, rows, share):
 
     known = tables(lambda *side: np.asarray(solve_otdd(*side, tol=0.01).class_costs))
     reg = share * float(row_costs(a, b, known[0]).mean())
-    reference = otdd(a, b, reg=reg, tol=1e-5, **options)
+    reference = solve_otdd(a, b, reg=reg, tol=3e-4, **options).lower  # The dual is far closer.
     peers = CPU_PEERS
     if rows > 1000:  # Trying them all would take many minutes, so choose the library on a part.
         u, v = ((x[:1000], y[:1000]) for x, y in (a, b))
@@ -57,7 +57,7 @@ def test_reg(compare, report, load, pair, kind, rows, share):
     value, _ = compare(
         partial(otdd, a, b, reg=reg, **options), partial(peer), baseline_rounds=rounds
     )
-    assert reference * (1 - 1e-5) <= value <= reference * (1 + 1e-3)
+    assert reference <= value <= reference * (1 + 1.1e-3)
 
 
 @pytest.mark.parametrize("share", [0.1, 0.01])

@@ -17,7 +17,6 @@ from otshift.transport.engine import solve
 from otshift.transport.entropic_plan import between_classes
 
 CLASS_SHARE = 0.3  # Of the tolerance, for the class costs.
-ENTROPIC_CLASS_SHARE = 0.1
 MOST_ATTEMPTS = 3
 
 
@@ -63,22 +62,25 @@ class Comparison:
             return Outcome(replace(solution, lower=0.0, upper=0.0), table)
 
         pairs = [(0, 1), (0, 0), (1, 1)] if debias or same else [(0, 1)]
-        for_classes = self._for_classes(ENTROPIC_CLASS_SHARE / 4)
-        for_rows = self.tolerance.part(0.99 - ENTROPIC_CLASS_SHARE)
+        # Transport costs come out as wide as they may be, but Bures costs are mostly far narrower.
+        for_classes = self._for_classes(CLASS_SHARE / (10 if self.method == "exact" else 2))
         for _ in range(MOST_ATTEMPTS):
             costs, tables = zip(*(self._cost(*pair, for_classes) for pair in pairs), strict=True)
+            above, *below = (self._most_excess(*term) for term in zip(pairs, tables, strict=True))
+            beneath = sum(below) / 2 if debias else 0
+            for_rows = replace(self.tolerance.part(0.99), reserved=above + beneath)
             within = Within(*costs[1:]) if costs[1:] else None
             solution = solve_entropic(
                 costs[0], *self._weights, for_rows, reg, self.options, within, debias
             )
-            above, *below = (self._most_excess(*term) for term in zip(pairs, tables, strict=True))
-            upper = solution.upper + above
-            solution = replace(solution, lower=solution.lower - sum(below) / 2, upper=upper)
+            solution = replace(
+                solution, lower=solution.lower - beneath, upper=solution.upper + above
+            )
             # A difference can be far smaller than the class costs, which then need more digits.
-            allowed = ENTROPIC_CLASS_SHARE * float(self.tolerance.gap(max(upper, 0)))
-            if solution.closes(self.tolerance) or above + sum(below) / 2 <= allowed:
+            allowed = float(self.tolerance.gap(max(solution.upper, 0)))
+            if solution.closes(self.tolerance) or for_rows.reserved <= 0.49 * allowed:
                 break
-            for_classes = Tolerance(0, allowed / (4 * self.label_weight))
+            for_classes = Tolerance(0, allowed / (16 * self.label_weight))
         return Outcome(solution, tables[0])
 
     @property

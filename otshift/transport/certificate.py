@@ -24,11 +24,13 @@ class Tolerance:
     absolute: float
     power: float = 1
     share: float = 1  # The part of that width that this step of the work may use.
+    reserved: float = 0  # What other errors add to the width. They get at most half of it.
 
     def gap(self, upper: float | Floats) -> Any:
         """Return how far below the cost `upper` a lower bound may be."""
         least = np.maximum(upper ** (1 / self.power) * (1 - self.relative) - self.absolute, 0)
-        return self.share * np.maximum(upper - least**self.power, self.absolute**self.power)
+        gap = self.share * np.maximum(upper - least**self.power, self.absolute**self.power)
+        return np.maximum(gap - self.reserved, gap / 2) if self.reserved else gap
 
     def part(self, share: float) -> "Tolerance":
         return replace(self, share=self.share * share)
