@@ -158,7 +158,9 @@ def test_a_million_rows(compare, report, on_gpu):
     report(f"{peaks[0]:.1f} GB above the inputs")
 
 
-def test_label_shift(compare):
+@pytest.mark.parametrize("fused", ["1", "0"])
+def test_label_shift(compare, monkeypatch, fused):
+    monkeypatch.setenv("OTSHIFT_FUSE_DIFFERENCES", fused)
     random = np.random.default_rng(0)
     u, v = (random.dirichlet(np.full(10, alpha), 60_000) for alpha in (0.05, 0.2))
     compare(partial(label_shift, u, v, device="cuda"), partial(label_shift, u, v), rounds=2)

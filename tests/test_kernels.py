@@ -29,6 +29,7 @@ GROUNDS = {
 
 @pytest.fixture(params=["torch", "interpreter", pytest.param("cuda", marks=pytest.mark.cuda)])
 def place(request, monkeypatch):
+    monkeypatch.setenv("OTSHIFT_FUSE_DIFFERENCES", "1")
     if request.param == "interpreter":
         if torch.cuda.is_available():
             pytest.skip("the kernels are compiled here")

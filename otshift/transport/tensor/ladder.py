@@ -1,6 +1,7 @@
 """Which tiles a solve in torch reads: the fastest kind that is still accurate enough."""
 
 import math
+import os
 from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
@@ -26,6 +27,11 @@ def can_fuse(device: torch.device) -> bool:
     """The bound on the kernel's rounding is for the tensor cores of Ampere and later."""
     modern = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     return modern and not torch.version.hip and find_spec("triton") is not None
+
+
+def _fuses_differences() -> bool:
+    """This form of the kernel is off by default until it has been run on a GPU."""
+    return os.environ.get("OTSHIFT_FUSE_DIFFERENCES") == "1"
 
 
 def _keeps_float32(device: torch.device) -> bool:
@@ -80,7 +86,8 @@ class Ladder:
         elif not self.fusing:
             rungs = [single, double, direct]
         else:
-            rungs = [single, direct] if cost.x.shape[1] <= NARROW else list(Precision)
+            narrow = [single, direct] if _fuses_differences() else [single, double, direct]
+            rungs = narrow if cost.x.shape[1] <= NARROW else list(Precision)
         sizes = self.largest, cost.weight, self.radius ** max(cost.ground.power, 2)
         in_range = all(1 / SINGLE_RANGE < (size or 1) < SINGLE_RANGE for size in sizes)
         if in_range and (self.fusing or _keeps_float32(cost.x.device)):
@@ -130,7 +137,9 @@ class Ladder:
         power = cost.ground.power / order
         shrink = max(power, 1) * (cost.x.shape[1] / 2 + 4 * order + 8) * epsilon
         tiles = self._tiles(sides, power, shrink, self.largest)
-        return replace(tiles, order=order, fused=self.fusing and order in (1, 2))
+        return replace(
+            tiles, order=order, fused=self.fusing and order in (1, 2) and _fuses_differences()
+        )
 
     def _by_product(self, rung: Precision) -> TensorTiles:
         """Centre each side on its own, so that only its spread counts towards the rounding.
