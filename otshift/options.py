@@ -57,6 +57,15 @@ def checked_reg(reg: Any, solver: str = "auto") -> float | None:
     return float(reg)
 
 
+def checked_weights(feature_weight: Any, label_weight: Any) -> tuple[float, float]:
+    """Return the weights of the two parts of a cost."""
+    feature_weight = number("feature_weight", feature_weight, least=0)
+    label_weight = number("label_weight", label_weight, least=0)
+    if not feature_weight and not label_weight:
+        raise ValueError("feature_weight and label_weight are both 0, so nothing is compared.")
+    return feature_weight, label_weight
+
+
 def flag(name: str, value: object) -> bool:
     if not (isinstance(value, Integral | np.bool_) and value in (0, 1)):
         raise ValueError(f"{name} must be True or False, not {value!r}.")

@@ -12,14 +12,10 @@ from otshift.options import choice
 MOST_CLASS_PAIRS = 10**8
 
 
-def check_options(
-    method: str, p: int, metric: Any, feature_weight: float, label_weight: float, has_table: bool
-) -> None:
+def check_options(method: str, p: int, metric: Any, label_weight: float, has_table: bool) -> None:
     choice("method", method, METHODS)
     if not callable(metric):
         choice("metric, unless it is a function,", metric, METRICS)
-    if not feature_weight and not label_weight:
-        raise ValueError("feature_weight and label_weight are both 0, so nothing is compared.")
     if has_table and not label_weight:
         raise ValueError("class_costs is given, but label_weight=0 would ignore it.")
     if label_weight and not has_table and method != "exact" and (p, metric) != (2, "euclidean"):

@@ -38,12 +38,8 @@ def geometry(
         return Geometry(Euclidean(p), a.x, b.x, 1.0, pooled_spread(a, b))
     ground: Ground
     if callable(metric):
-        ground, x, y, factor = (
-            Pairwise(_as_matrix_function(metric, a.x, b.x), p, symmetric=False),
-            a.x,
-            b.x,
-            1.0,
-        )
+        ground = Pairwise(_as_matrix_function(metric, a.x, b.x), p, symmetric=False)
+        x, y, factor = a.x, b.x, 1.0
     else:  # Between unit vectors, the cosine distance is half the squared Euclidean one.
         ground, factor = Euclidean(2 * p), 0.5**p
         x, y = _directions(a, names[0]), _directions(b, names[1])

@@ -16,7 +16,7 @@ from otshift.distance.comparison import Comparison
 from otshift.distance.metric import geometry
 from otshift.distance.result import OTDDResult
 from otshift.distance.sample import Sample
-from otshift.options import SolverOptions, checked_reg, choice, flag, number, value_only
+from otshift.options import SolverOptions, checked_reg, checked_weights, choice, flag, value_only
 from otshift.runtime.blas import single_threaded_blas
 from otshift.runtime.devices import HOST, chosen_device, plain_precision
 from otshift.runtime.progress import progress_bar
@@ -103,9 +103,8 @@ def solve_otdd(
     options = SolverOptions.checked(tol, solver, max_iter, random_state, progress)
     reg, debias = checked_reg(reg, options.solver), flag("debias", debias)
     p = choice("p", p, (1, 2))
-    feature_weight = number("feature_weight", feature_weight, least=0)
-    label_weight = number("label_weight", label_weight, least=0)
-    check_options(method, p, metric, feature_weight, label_weight, class_costs is not None)
+    feature_weight, label_weight = checked_weights(feature_weight, label_weight)
+    check_options(method, p, metric, label_weight, class_costs is not None)
     if class_costs is not None and reg is not None and debias:
         raise ValueError(
             "Debiasing needs the costs between each dataset's own classes, which class_costs does "

@@ -10,7 +10,7 @@ from otshift.nn.batches import Batch, checked_batches
 from otshift.nn.class_costs import Classes, by_transport, from_moments
 from otshift.nn.distances import cosine, euclidean, root, squared_euclidean
 from otshift.nn.loss import Costs, TransportLoss
-from otshift.options import choice, flag, number
+from otshift.options import checked_weights, choice, flag
 from otshift.runtime.devices import plain_precision
 from otshift.transport.tensor.tiles import ALL
 
@@ -56,10 +56,9 @@ class OTDDLoss(TransportLoss):
         super().__init__(reg, debias, tol, potential, ascent_steps, ascent_rate)
         self.method, self.root = method, flag("root", root)
         self.p, self.metric = choice("p", p, (1, 2)), choice("metric", metric, METRICS)
-        self.feature_weight = number("feature_weight", feature_weight, least=0)
-        self.label_weight = number("label_weight", label_weight, least=0)
+        self.feature_weight, self.label_weight = checked_weights(feature_weight, label_weight)
         self.labelled = self.label_weight > 0
-        check_options(method, self.p, metric, self.feature_weight, self.label_weight, False)
+        check_options(method, self.p, metric, self.label_weight, False)
 
     def forward(self, a: Any, b: Any) -> Tensor:
         with plain_precision():

@@ -10,7 +10,7 @@ from otshift.data.labels import SUM_TOLERANCE, probabilities
 from otshift.nn import distances
 from otshift.nn.batches import Batch, checked_batches
 from otshift.nn.loss import Costs, TransportLoss
-from otshift.options import choice, number
+from otshift.options import checked_weights, choice
 from otshift.runtime.devices import plain_precision
 from otshift.transport.tensor.tiles import ALL
 
@@ -62,10 +62,7 @@ class ShiftLoss(TransportLoss):
         super().__init__(reg, debias, tol, potential, ascent_steps, ascent_rate)
         self.metric = choice("metric", metric, tuple(FEATURE_METRICS))
         self.label_metric = choice("label_metric", label_metric, tuple(LABEL_METRICS))
-        self.feature_weight = number("feature_weight", feature_weight, least=0)
-        self.label_weight = number("label_weight", label_weight, least=0)
-        if not self.feature_weight and not self.label_weight:
-            raise ValueError("feature_weight and label_weight are both 0, so nothing is compared.")
+        self.feature_weight, self.label_weight = checked_weights(feature_weight, label_weight)
         self.symmetric = label_metric != "kl"
 
     def forward(self, a: Any, b: Any, pair_weights: Tensor | None = None) -> Tensor:

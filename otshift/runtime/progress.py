@@ -42,3 +42,8 @@ def stage(name: str, steps: int) -> Callable[[int], None]:
         return lambda done: bar.update(0)  # Only the clock moves.
     bar.desc, bar.total, bar.n = f"otshift: {name}", steps, 0
     return lambda done: bar.update(done - bar.n)
+
+
+def tick() -> None:
+    """Move the bar's clock, in work whose steps cannot be counted."""
+    stage("", 0)(0)

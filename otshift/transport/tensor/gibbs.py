@@ -10,7 +10,7 @@ from torch import Tensor
 
 from otshift.arrays import EPSILON, blocks
 from otshift.runtime.devices import in_blocks
-from otshift.runtime.progress import stage
+from otshift.runtime.progress import tick
 from otshift.transport.tensor.passes import LOG2_E
 from otshift.transport.tensor.tiles import tile_height
 
@@ -125,7 +125,7 @@ class Gibbs:
         g = self.g.to(self.dtype)[..., None, :]
 
         def form(rows: slice) -> None:
-            stage("", 0)(0)
+            tick()
             values = torch.sub(
                 self.costs(rows), g, out=None if kept is None else kept[..., rows, :]
             )

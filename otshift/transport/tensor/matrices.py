@@ -8,7 +8,7 @@ from torch import Tensor
 
 from otshift.arrays import EPSILON, blocks
 from otshift.runtime.devices import in_blocks
-from otshift.runtime.progress import stage
+from otshift.runtime.progress import tick
 from otshift.transport.tensor.gibbs import FLOOR, Gibbs, Heat, Marginals, Matrix, empty, exponential
 from otshift.transport.tensor.passes import fused_marginals, softmin
 from otshift.transport.tensor.tiles import ALL, TensorTiles, tile_height
@@ -99,7 +99,7 @@ class Triangle:
             total[rows.stop :] += down
 
         def form(rows: slice) -> None:
-            stage("", 0)(0)
+            tick()
             costs = self.tiles.take(rows, slice(rows.start, None)).block(ALL)
             if self.own.any():
                 costs.sub_(self.own[rows, None]).sub_(self.own[rows.start :])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from otshift.runtime.devices import in_blocks
-from otshift.runtime.progress import stage
+from otshift.runtime.progress import tick
 from otshift.transport.tensor.tiles import ALL, TensorTiles, by_rows
 
 KEY_BITS = 20
@@ -27,7 +27,7 @@ def least(
     Each value is first lowered by a random amount below `jitter`. Without that, rows that are alike
     would all name the same few of many equally good columns.
     """
-    stage("", 0)(0)
+    tick()
     rows, columns = tiles.shape
     length = stripe_length(columns, count)
     order = torch.randperm(columns, generator=random, device=g.device)
@@ -66,7 +66,7 @@ def stripe_length(columns: int, count: int) -> int:
 
 def softmin(tiles: TensorTiles, g: Tensor, b: Tensor, heat: float) -> Tensor:
     """Return `-heat * log sum_j b[j] * exp((g[j] - cost[i, j]) / heat)` for each row."""
-    stage("", 0)(0)
+    tick()
     offsets = _offsets(tiles, g, b, heat)
 
     def of_block(rows: slice) -> Tensor:
