@@ -23,6 +23,14 @@ def row_blocks(count: int, width: int) -> list[slice]:
     return blocks(count, 2**17 // max(width, 1))
 
 
+def row_hashes(points: Floats, seed: int = 0) -> Floats:
+    """Return a number for each row, which is the same for equal rows."""
+    direction = np.random.default_rng(seed).standard_normal(points.shape[1])
+    parts = (np.asarray(points[block], float) for block in row_blocks(*points.shape))
+    # Unlike BLAS, einsum adds up each row in the same order wherever it lies.
+    return np.concatenate([np.einsum("ij,j->i", part, direction) for part in parts])
+
+
 def alike(heights: Integers, most_rows: int) -> list[Integers]:
     """Group the items of positive height into stacks of `most_rows` in which little is padding."""
     order = np.argsort(-heights, kind="stable")[: np.count_nonzero(heights)]
@@ -33,6 +41,11 @@ def alike(heights: Integers, most_rows: int) -> list[Integers]:
         groups.append(group[1.25 * heights[group] + 8 >= tallest])
         order = order[len(groups[-1]) :]
     return groups
+
+
+def effective_rows(weights: Floats) -> float:
+    """Return how many rows of equal weight give a mean as precise as weights that sum to 1."""
+    return float(1 / (weights @ weights))
 
 
 def variance(points: Floats, weights: Floats) -> float:

@@ -29,19 +29,23 @@ class SolverOptions:
     def checked(
         cls, tol: Any, solver: Any, max_iter: Any, random_state: Any, progress: Any
     ) -> "SolverOptions":
-        if isinstance(random_state, np.random.Generator | np.random.RandomState):
-            random_state = int.from_bytes(random_state.bytes(8))
         return cls(
             number("tol", tol, least=0, below=1),
             choice("solver", solver, SOLVERS),
             count("max_iter", max_iter),
-            count("random_state, unless it is a numpy generator,", random_state) or cls.seed,
+            checked_seed(random_state),
             flag("progress", progress),
         )
 
     def without_entropy(self) -> "SolverOptions":
         """Return the options for a part of the work that `reg` does not apply to."""
         return replace(self, solver="auto") if self.solver == "dual" else self
+
+
+def checked_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(random_state.bytes(8))
+    return count("random_state, unless it is a numpy generator,", random_state) or 0
 
 
 def checked_reg(reg: Any, solver: str = "auto") -> float | None:

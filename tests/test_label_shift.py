@@ -148,7 +148,7 @@ def test_stopping_early_raises_with_the_interval():
         (["1.0", 5], "matched by name"),
         (["cat", "dog"], "matched by name"),
         ([[0.5, 0.5], [2.0, -1.0]], "'b': row 1 .* softmax"),
-        ([[0.5, 0.5], [0.5, 0.5], [0.5, 0.4]], "'b': row 2 of the labels sums to 0.9"),
+        ([[0.5, 0.5], [0.5, 0.5], [0.5, 0.4]], "'b': row 2 of the probabilities sums to 0.9"),
         ([[0.5, 0.5], [np.nan, 1]], "'b': row 1"),
         ([0.1, 0.7, 0.4], "labels must be classes"),
         ([0, None], "'b': row 1 has a missing"),

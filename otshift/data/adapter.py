@@ -4,23 +4,34 @@ from typing import Any
 
 from otshift.data.dataset import Dataset
 
+UNLABELLED = "For a target without labels, use otshift.estimate_priors(source, target)."
+
 
 def with_features(data: Any, name: str) -> Dataset:
     """Take a `Dataset`, an `(x, y)` pair or bare features. `name` is the argument's."""
-    if not isinstance(data, Dataset):
-        return Dataset(*data, name=name) if _is_pair(data) else Dataset(data, name=name)
+    given = isinstance(data, Dataset)
+    if not given:
+        data = Dataset(*data, name=name) if _is_pair(data) else Dataset(data, name=name)
     if data.x is None:
         raise ValueError(f"Dataset {data.name or name!r} has no features.")
-    data.recheck(name)
+    if given:
+        data.recheck(name)
     return data
 
 
 def with_labels(data: Any, name: str) -> Dataset:
     """Take a `Dataset`, an `(x, y)` pair, bare labels or bare probability rows."""
-    if not isinstance(data, Dataset):
-        data = Dataset(*data, name=name) if _is_pair(data) else Dataset(None, data, name=name)
+    if _is_pair(data):
+        data = Dataset(*data, name=name)
+    elif not isinstance(data, Dataset):
+        try:
+            data = Dataset(None, data, name=name)
+        except ValueError as error:
+            if _depth(data) < 2:
+                raise
+            raise ValueError(f"{error} Are these features? {UNLABELLED}") from error.__cause__
     if data.y is None:
-        raise ValueError(f"Dataset {data.name or name!r} has no labels.")
+        raise ValueError(f"Dataset {data.name or name!r} has no labels. {UNLABELLED}")
     return data
 
 

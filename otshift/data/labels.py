@@ -143,10 +143,30 @@ def probabilities(labels: np.ndarray) -> Floats:
     if not valid.all():
         row = valid.argmin()
         raise ValueError(
-            f"row {row} of the labels sums to {sums[row]:g} and its least entry is "
-            f"{rows[row].min():g}. Probabilities must sum to 1 and not be negative; "
+            f"row {row} of the probabilities sums to {sums[row]:g} and its least entry is "
+            f"{rows[row].min():g}. They must sum to 1 and not be negative; "
             "apply softmax to logits."
         )
     rounded = np.abs(sums - 1) > 1e-5
     rows[rounded] /= sums[rounded, None]
     return rows
+
+
+def probabilities_over(classes: Classes, rows: Floats, columns: Iterable[Any] = ()) -> Floats:
+    """Return a model's probabilities with a column for each class, by name if `columns` are theirs.
+
+    With two classes, a single column is the probability of the second, or of the one it names.
+    """
+    names, wanted = [str(name) for name in columns], [str(name) for name in classes]
+    if len(classes) == 2 and rows.ndim and rows.size == len(rows):
+        rows = np.column_stack([1 - rows, rows])
+        names = wanted[::-1] if names == wanted[:1] else wanted
+    if rows.shape[1:] != (len(classes),):
+        raise ValueError(
+            f"the probabilities have shape {rows.shape}, but need a column for each of "
+            f"{len(classes)} classes ({describe(classes)})."
+        )
+    if set(names) == set(wanted) and len(set(names)) == len(names):
+        rows = rows[:, [names.index(name) for name in wanted]]
+    rows = probabilities(rows)
+    return rows / rows.sum(axis=1, keepdims=True)

@@ -60,8 +60,13 @@ class ClassTable:
         cells = [["", *map(str, self.columns[:SHOWN])]]
         for name, row in zip(self.index[:SHOWN], self.values, strict=False):
             cells.append([str(name), *(f"{value:.4g}" for value in row[:SHOWN])])
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join(map(str.rjust, line, widths)) for line in cells]
+        lines = [aligned(cells)]
         if max(self.shape) > SHOWN:
             lines.append("[{} by {} classes]".format(*self.shape))
         return "\n".join(lines)
+
+
+def aligned(cells: list[list[str]]) -> str:
+    """Lay rows of text out in right-aligned columns."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, line, widths)) for line in cells)

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from otshift.data.dataset import Dataset
+from otshift.data.layout import Layout, check_same_layout
 from otshift.distance.class_costs import METHODS
 from otshift.distance.metric import METRICS
 from otshift.options import choice
@@ -35,26 +34,7 @@ def check_datasets(a: Dataset, b: Dataset, names: tuple[str, str], needs_labels:
                 f"Dataset {name!r} has probability rows, but the OTDD needs one class for each "
                 "row, such as y.argmax(axis=1)."
             )
-    widths = [int(np.prod(dataset.row_shape)) for dataset in (a, b)]
-    if widths[0] != widths[1]:
-        raise ValueError(
-            f"Dataset {names[0]!r} has {widths[0]} columns and {names[1]!r} has {widths[1]}. "
-            "Both need the same features."
-        )
-    axes = [[length for length in dataset.row_shape if length > 1] for dataset in (a, b)]
-    if min(map(len, axes)) > 1 and axes[0] != axes[1]:
-        raise ValueError(
-            f"The rows of {names[0]!r} have shape {a.row_shape} and those of {names[1]!r} have "
-            f"{b.row_shape}, so their entries would not line up. Put the axes in the same order."
-        )
-    if a.columns and b.columns and a.columns != b.columns:
-        left, right = next(
-            pair for pair in zip(a.columns, b.columns, strict=True) if pair[0] != pair[1]
-        )
-        raise ValueError(
-            f"Dataset {names[0]!r} has the column {left!r} where {names[1]!r} has {right!r}. "
-            "Give both the same columns in the same order."
-        )
+    check_same_layout(Layout.of(a, names[0]), Layout.of(b, names[1]))
     if len(a.classes) * len(b.classes) > MOST_CLASS_PAIRS:
         raise ValueError(
             f"{len(a.classes)} by {len(b.classes)} classes is past the limit of "

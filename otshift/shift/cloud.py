@@ -1,5 +1,6 @@
 """A dataset's labels as weighted points of the simplex, and the matching of two label sets."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Number
@@ -50,6 +51,16 @@ class Cloud:
     def class_masses(self, classes: Classes) -> Floats:
         masses = self.masses if self.points is None else self.masses @ self.points
         return self._placed(masses[None], classes)[0]
+
+    def shares(self, classes: Classes) -> Floats:
+        return self.class_masses(classes) / self.masses.sum()
+
+    def unmatched(self, other: "Cloud", p: float) -> float:
+        """Return the cost of the classes that the other cloud lacks, which every plan pays."""
+        common = set(other.classes)
+        alone = np.array([name not in common for name in self.classes])
+        costs = alone if self.points is None else (self.points[:, alone] ** p).sum(axis=1)
+        return math.fsum((self.weights * costs).tolist())
 
     def _placed(self, rows: Floats, classes: Classes) -> Floats:
         placed = np.zeros((len(rows), len(classes)))

@@ -1,13 +1,22 @@
 """What `solve_label_shift` returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
-from otshift.arrays import Floats
+import numpy as np
+
+from otshift.arrays import EPSILON, Floats
 from otshift.data.labels import Classes
 from otshift.data.table import ClassTable
 from otshift.shift.simplex import Shift
+
+
+class MismatchParts(NamedTuple):
+    common: float
+    only_in_a: float
+    only_in_b: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +33,18 @@ class LabelShiftResult:
         Whether the label sets are equal, `b`'s is inside `a`'s, `a`'s is inside `b`'s, or neither.
     classes : tuple
         The union of both label sets.
+    shares : (ndarray, ndarray)
+        Each class's share of `a`, and of `b`, in the order of `classes`.
+    gains, losses : dict
+        The classes whose share is larger in `b`, or smaller, and by how much. Largest first.
     marginal_bound : float
         `sum |share in a - share in b| ** p` over the classes, a lower bound on the shift.
     mismatch_bound : float
         The transport cost over the common classes, plus the mean `|u| ** p` of each side over the
         classes that it alone has. The cost is a sum over classes, so this bound is tight, and it
         is reported as `lower`. With `reg`, both bounds are still on the shift without it.
+    mismatch_parts : named tuple
+        The three terms of that bound: `common`, `only_in_a` and `only_in_b`.
     class_flow : ClassTable
         The share of all label mass that goes from each class in `a` to each in `b`. Along each arc
         of the plan, what both ends share stays, and the rest moves in proportion.
@@ -41,6 +56,8 @@ class LabelShiftResult:
     setting: str
     classes: Classes = field(repr=False)
     marginal_bound: float = field(repr=False)
+    shares: tuple[Floats, Floats] = field(repr=False)
+    _unmatched: tuple[float, float] = field(repr=False)
     _unregularised: Callable[[], Shift] | None = field(repr=False)
     _flow: Callable[[], Floats] = field(repr=False)
 
@@ -48,9 +65,27 @@ class LabelShiftResult:
     def mismatch_bound(self) -> float:
         return self.lower if self._unregularised is None else self._unregularised().lower
 
+    @property
+    def mismatch_parts(self) -> MismatchParts:
+        return MismatchParts(max(self.mismatch_bound - sum(self._unmatched), 0.0), *self._unmatched)
+
+    @property
+    def gains(self) -> dict[Hashable, float]:
+        return self._excess(*reversed(self.shares))
+
+    @property
+    def losses(self) -> dict[Hashable, float]:
+        return self._excess(*self.shares)
+
     @cached_property
     def class_flow(self) -> ClassTable:
         return ClassTable(self._flow(), self.classes, self.classes)
 
     def __float__(self) -> float:
         return self.shift
+
+    def _excess(self, these: Floats, those: Floats) -> dict[Hashable, float]:
+        excess = these - those
+        beyond_rounding = excess > 1e4 * EPSILON * these
+        order = np.argsort(-excess, kind="stable")
+        return {self.classes[k]: float(excess[k]) for k in order if beyond_rounding[k]}

@@ -70,7 +70,7 @@ class Problem:
         a, b, classes = self.a, self.b, self.classes
         if self.is_hard:
             cost, flow = self._vertex_cost(a, b), partial(_vertex_flow, a, b, classes)
-            shares = sum(side.class_masses(classes) / side.masses.sum() for side in (a, b)) / 2
+            shares = (a.shares(classes) + b.shares(classes)) / 2
             spread = math.sqrt(max(1 - np.vecdot(shares, shares), 0))
         else:
             u, v = a.over(classes), b.over(classes)
@@ -89,11 +89,8 @@ class Problem:
         return Shift(min(lower, most), min(upper, most), partial(flow, solution.plan))
 
     def _cost(self, u: Floats, v: Floats) -> Cost:
-        """A class that one side lacks costs the same in every plan."""
         common = u.any(axis=0) & v.any(axis=0)
-        unmatched = 0.0
-        for points, weights in ((u, self.a.weights), (v, self.b.weights)):
-            unmatched += math.fsum(weights * (points[:, ~common] ** self.p).sum(axis=1))
+        unmatched = self.a.unmatched(self.b, self.p) + self.b.unmatched(self.a, self.p)
         u, v = (placed(points.compress(common, axis=1), self.device) for points in (u, v))
         return replace(Cost.between(_ground(self.p), u, v), table=np.array([[unmatched]]))
 

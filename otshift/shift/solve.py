@@ -7,6 +7,7 @@ import numpy as np
 from otshift.data.adapter import with_labels
 from otshift.options import SolverOptions, checked_reg, flag, number, value_only
 from otshift.runtime.devices import chosen_device
+from otshift.runtime.progress import progress_bar
 from otshift.shift.cloud import Cloud, setting, united
 from otshift.shift.result import LabelShiftResult
 from otshift.shift.simplex import Problem
@@ -17,6 +18,7 @@ def solve_label_shift(
     b: Any,
     *,
     p: float = 1,
+    labeler: Any = None,
     reg: float | None = None,
     debias: bool = True,
     tol: float = SolverOptions.tol,
@@ -35,10 +37,14 @@ def solve_label_shift(
     Parameters
     ----------
     a, b : Dataset, (x, y) pair, labels or probability rows
-        Features play no part. Unless `Dataset(classes=...)` or a data frame names them, the
-        columns of probability rows are the classes 0, 1, 2 and so on.
+        Features play no part without `labeler`. Unless `Dataset(classes=...)` or a data frame
+        names them, the columns of probability rows are the classes 0, 1, 2 and so on.
     p : float
         At least 1. No root is taken. For hard labels, every `p` gives the same value.
+    labeler : scikit-learn classifier, or a pair of them, optional
+        Replaces each row's label by a classifier's probabilities. An unfitted one is cross-fitted
+        on each side, so no row is predicted by a model that saw it. A fitted one is used as it is,
+        and needs no labels. Of a pair, the first is for `a` and the second for `b`.
     reg : float, optional
         Adds `reg * KL(plan | product of the weights)` to the cost of a plan.
     debias : bool
@@ -64,13 +70,18 @@ def solve_label_shift(
     options = SolverOptions.checked(tol, solver, max_iter, random_state, progress)
     reg, debias = checked_reg(reg, options.solver), flag("debias", debias)
     p = number("p", p, least=1)
+    if labeler is not None:
+        from otshift.shift.labeler import relabelled
+
+        with progress_bar(options.progress):
+            a, b = relabelled(a, b, labeler, options.seed)
     a, b = with_labels(a, "a"), with_labels(b, "b")
     left, right = Cloud.of(a), Cloud.of(b)
     classes = united(left.classes, right.classes, (a.name or "a", b.name or "b"))
     device = chosen_device(device, a.device, b.device)
     problem = Problem(left, right, classes, p, len(a) + len(b), device, options)
     lower, upper, flow = problem.unregularised() if reg is None else problem.entropic(reg, debias)
-    shares_a, shares_b = (side.class_masses(classes) / side.masses.sum() for side in (left, right))
+    shares_a, shares_b = left.shares(classes), right.shares(classes)
     marginal_bound = float((np.abs(shares_a - shares_b) ** p).sum())
     return LabelShiftResult(
         shift=upper,
@@ -79,6 +90,8 @@ def solve_label_shift(
         setting=setting(left.classes, right.classes),
         classes=classes,
         marginal_bound=min(marginal_bound, upper) if reg is None else marginal_bound,
+        shares=(shares_a, shares_b),
+        _unmatched=(left.unmatched(right, p), right.unmatched(left, p)),
         _unregularised=None if reg is None else problem.unregularised,
         _flow=flow,
     )

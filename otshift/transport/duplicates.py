@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otshift.arrays import EPSILON, Floats, Integers
+from otshift.arrays import EPSILON, Floats, Integers, row_hashes
 from otshift.runtime.devices import Array, beside, namespace, on_host, point_blocks
 from otshift.transport.cost import Cost
 
@@ -90,10 +90,10 @@ def _in_order(
 def _hashes(points: Array) -> Floats:
     """Return a number for each row, which is the same for equal rows."""
     xp, random = namespace(points), np.random.default_rng(0)
+    if xp is np:
+        return row_hashes(points)
     direction = beside(random.standard_normal(points.shape[1]), points)
     blocks = (points[block] for block in point_blocks(len(points), points))
-    if xp is np:
-        return np.concatenate([np.einsum("ij,j->i", block, direction) for block in blocks])
     # A GPU adds up a row in an order that depends on its address, so add scrambled integers.
     bits = (xp.mul(block, direction).add_(0.0).view(xp.int64) for block in blocks)
     sums = xp.cat([block.mul_(block >> 31).sum(dim=1) for block in bits])
