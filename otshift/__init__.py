@@ -11,6 +11,14 @@ if TYPE_CHECKING:
     from otshift.distance.solve import otdd as otdd
     from otshift.distance.solve import solve_otdd as solve_otdd
     from otshift.errors import ConvergenceError as ConvergenceError
+    from otshift.shift.bounds import AnticausalBound as AnticausalBound
+    from otshift.shift.bounds import RiskBound as RiskBound
+    from otshift.shift.bounds import anticausal_bound as anticausal_bound
+    from otshift.shift.bounds import least_target_loss as least_target_loss
+    from otshift.shift.bounds import target_risk_bound as target_risk_bound
+    from otshift.shift.priors.estimator import PriorEstimator as PriorEstimator
+    from otshift.shift.priors.estimator import estimate_priors as estimate_priors
+    from otshift.shift.priors.result import PriorEstimate as PriorEstimate
     from otshift.shift.result import LabelShiftResult as LabelShiftResult
     from otshift.shift.solve import label_shift as label_shift
     from otshift.shift.solve import solve_label_shift as solve_label_shift
@@ -19,15 +27,23 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, which keeps `import otshift` quick.
 _MODULES = {
+    "AnticausalBound": "shift.bounds",
     "ClassTable": "data.table",
     "ConvergenceError": "errors",
     "Dataset": "data.dataset",
     "LabelShiftResult": "shift.result",
     "OTDDResult": "distance.result",
+    "PriorEstimate": "shift.priors.result",
+    "PriorEstimator": "shift.priors.estimator",
+    "RiskBound": "shift.bounds",
+    "anticausal_bound": "shift.bounds",
+    "estimate_priors": "shift.priors.estimator",
     "label_shift": "shift.solve",
+    "least_target_loss": "shift.bounds",
     "otdd": "distance.solve",
     "solve_label_shift": "shift.solve",
     "solve_otdd": "distance.solve",
+    "target_risk_bound": "shift.bounds",
 }
 __all__ = list(_MODULES)
 

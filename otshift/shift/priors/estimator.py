@@ -1,0 +1,153 @@
+"""`estimate_priors`, and `PriorEstimator` for many targets."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from otshift.arrays import Floats
+from otshift.data.adapter import with_features
+from otshift.data.labels import Classes, describe
+from otshift.data.layout import Layout, check_same_layout
+from otshift.options import checked_seed, choice, flag
+from otshift.runtime.blas import single_threaded_blas
+from otshift.runtime.progress import progress_bar
+from otshift.shift.learning.folds import Folds
+from otshift.shift.learning.rows import Rows, classes_of
+from otshift.shift.priors import predictions
+from otshift.shift.priors.assumption import MixtureTest
+from otshift.shift.priors.evidence import Source, Target
+from otshift.shift.priors.intervals import intervals
+from otshift.shift.priors.methods import METHODS
+from otshift.shift.priors.moments import Labels
+from otshift.shift.priors.result import PriorEstimate
+
+MOST_CLASSES = 2000
+
+
+def estimate_priors(
+    source: Any,
+    target: Any,
+    *,
+    method: str = "bayes",
+    classifier: Any = None,
+    random_state: Any = None,
+    progress: bool = True,
+) -> PriorEstimate:
+    """Estimate the class shares of a target that has no labels.
+
+    Every method assumes that only the shares have changed, and not p(x | y). The result has the
+    verdict of a test of that. For several targets, `PriorEstimator` fits once.
+
+    Parameters
+    ----------
+    source : Dataset or (x, y) pair
+        Labelled rows, with at least two of each class.
+    target : Dataset, array, tensor or data frame
+        Rows with the same columns. Any labels are not used.
+    method : {"bayes", "em", "bbse", "bbse_soft", "rlls"}
+        "bayes" matches the means of calibrated posteriors, and shrinks a mild shift. "em" is
+        maximum likelihood after bias-corrected temperature scaling. "bbse" inverts the confusion
+        matrix of hard predictions, "bbse_soft" that of probabilities, and "rlls" regularises that.
+    classifier : scikit-learn classifier or "precomputed", optional
+        An unfitted one is cross-fitted on the source. The default is a kernel ridge classifier.
+        A fitted one is used as it is, so the source must be rows that it was not trained on.
+        With "precomputed", the features of both sides are such a model's probabilities.
+    random_state : int or numpy generator, optional
+        Seeds the folds, the test, and any part of the classifier that has no seed.
+    progress : bool
+        Whether a long fit shows a progress bar in a terminal or a notebook.
+
+    Raises
+    ------
+    ValueError
+        If a dataset or an option is not valid.
+
+    Returns
+    -------
+    PriorEstimate
+    """
+    choice("method", method, tuple(METHODS))
+    source, target = with_features(source, "source"), with_features(target, "target")
+    _check_layouts(Layout.of(source, "source"), Layout.of(target, "target"), classifier)
+    estimator = PriorEstimator(
+        source, classifier=classifier, random_state=random_state, progress=progress
+    )
+    return estimator.estimate(target, method=method)
+
+
+class PriorEstimator:
+    """A source that is fitted once, to estimate the class shares of many targets.
+
+    The parameters are those of `estimate_priors`.
+
+    Attributes
+    ----------
+    classes : tuple
+        The classes that have rows in the source.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        classifier: Any = None,
+        random_state: Any = None,
+        progress: bool = True,
+    ) -> None:
+        seed, source = checked_seed(random_state), with_features(source, "source")
+        self._layout, self._classifier = Layout.of(source, "source"), classifier
+        y, self.classes = classes_of(source, "source", "the source")
+        rows = Rows.of(source)
+        labels = Labels(y, rows.weights)
+        _check_sizes(labels, self.classes, self._layout.name)
+        with progress_bar(flag("progress", progress)), single_threaded_blas():
+            folds = Folds.of(rows.x, y, rows.weights, seed)
+            self._predictor, held_out = predictions.fitted(
+                classifier, rows, y, self.classes, folds, self._layout.name
+            )
+            self._source = Source(labels, folds, held_out)
+            views = self._views(rows, self._source.logits)
+            self._test = MixtureTest.of(views, self._source.posteriors, labels, seed)
+
+    def estimate(self, target: Any, *, method: str = "bayes") -> PriorEstimate:
+        """Return the class shares of `target`. The parameters are those of `estimate_priors`."""
+        method = choice("method", method, tuple(METHODS))
+        dataset, source = with_features(target, "target"), self._source
+        layout, rows = Layout.of(dataset, "target"), Rows.of(dataset)
+        _check_layouts(self._layout, layout, self._classifier)
+        with single_threaded_blas():
+            probabilities = self._predictor(rows, layout.name)
+            shares, drawn = source.folds.speakers(rows.x)
+            evidence = Target(source, probabilities, rows.weights, shares)
+            priors, moments = METHODS[method](evidence)
+            priors = priors / priors.sum()
+            population, sample = intervals(moments, priors)
+            # The test needs each row as one model sees it, as the source's rows are.
+            logits = evidence.logits[drawn % len(probabilities), np.arange(len(drawn))]
+            views, posteriors = self._views(rows, logits), softmax(logits, axis=1)
+            pvalue = self._test.pvalue(views, posteriors, rows.weights, priors)
+        return PriorEstimate(
+            self.classes, priors, population, sample, source.labels.priors, pvalue, method
+        )
+
+    def _views(self, rows: Rows, logits: Floats) -> list[Floats]:
+        return [logits, rows.x] if self._predictor.models else [logits]
+
+
+def _check_layouts(source: Layout, target: Layout, classifier: Any) -> None:
+    if not isinstance(classifier, str):  # Probabilities are matched to the classes instead.
+        check_same_layout(source, target)
+
+
+def _check_sizes(labels: Labels, classes: Classes, name: str) -> None:
+    if not 2 <= len(classes) <= MOST_CLASSES:
+        raise ValueError(
+            f"Priors can be estimated for 2 to {MOST_CLASSES:,} classes, but Dataset {name!r} has "
+            f"{len(classes):,}."
+        )
+    if (small := np.flatnonzero(labels.sizes < 1.01)).size:
+        raise ValueError(
+            f"Dataset {name!r} has too little data: each class needs at least 2 rows that carry "
+            f"weight, unlike {describe(classes[k] for k in small)}. Merge or remove such classes."
+        )
