@@ -36,3 +36,15 @@ def test_the_gradient_flow_reaches_its_target(capsys, monkeypatch, tmp_path):
     assert distances == sorted(distances, reverse=True)
     assert distances[-1] < distances[0] / 50
     assert (tmp_path / "flow.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_dual_reaches_the_entropic_optimum_in_each_setting(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", ["four_settings.py", "--out", str(tmp_path / "settings.png")])
+    runpy.run_path(str(ROOT / "examples" / "four_settings.py"))
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
+    assert [row[0] for row in rows] == ["closed", "partial", "open", "universal"]
+    for row in rows:
+        exact, entropic, dual, learned = map(float, row[1:])
+        assert exact <= entropic - 0.02 <= dual <= entropic
+        assert learned == pytest.approx(dual, abs=0.25)
+    assert (tmp_path / "settings.png").read_bytes().startswith(b"\x89PNG")
