@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 LINES = []
+TEXTS = ("agnews", "dbpedia")
 
 
 def pytest_addoption(parser):
@@ -28,6 +29,18 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.line(line)
 
 
+def topics(path):
+    """Return 200 latent semantic features of each text, and its class."""
+    import pandas as pd
+    from sklearn.decomposition import TruncatedSVD
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    table = pd.read_csv(path)
+    counts = TfidfVectorizer(min_df=3, sublinear_tf=True).fit_transform(table["text"])
+    x = TruncatedSVD(200, random_state=0).fit_transform(counts)
+    return x / np.linalg.norm(x, axis=1).mean(), pd.factorize(table["label"], sort=True)[0]
+
+
 @pytest.fixture(scope="session")
 def load(request):
     """Return a function from a set's name to flat float32 features and labels."""
@@ -44,6 +57,8 @@ def load(request):
         if name == "fashion_train":
             x = idx("train-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)
             y = idx("train-labels-idx1-ubyte.gz", 8)
+        elif name in TEXTS:
+            x, y = topics(find(f"{name}.csv.gz"))
         else:
             with np.load(find(f"{name}.npz")) as stored:
                 x, y = stored["x"], stored["y"]
