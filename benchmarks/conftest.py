@@ -62,6 +62,8 @@ def load(request):
         else:
             with np.load(find(f"{name}.npz")) as stored:
                 x, y = stored["x"], stored["y"]
+        if name.startswith("amazonreviews"):
+            x = np.log1p(x)
         if name.startswith("usps"):
             x = np.array([Image.fromarray(image).resize((28, 28), Image.BILINEAR) for image in x])
         return x.reshape(len(x), -1).astype(np.float32) / (255 if x.ndim > 2 else 1), y

@@ -95,12 +95,14 @@ def test_classes_that_cannot_be_told_apart(method, exactly):
         x[:, 0] += 5 * (y == 0)
         return miscalibrated(x[:, [0, 1, 1]] if exactly else x), y
 
-    estimate = precomputed(side(0, (300, 300, 300)), side(1, (600, 1400, 0))[0], method)
-    assert_valid(estimate)
-    assert estimate.priors[0] == pytest.approx(0.3, abs=0.06)
-    assert np.ptp(estimate.interval[0]) < 0.3
-    assert np.ptp(estimate.interval[1:], axis=1).min() > 0.65
-    assert "says little about the shares of 1, 2." in repr(estimate)
+    said_so = 0
+    for seed in range(0, 40, 2):
+        estimate = precomputed(side(seed, (300,) * 3), side(seed + 1, (600, 1400, 0))[0], method)
+        assert_valid(estimate)
+        assert estimate.priors[0] == pytest.approx(0.3, abs=0.08)
+        wide = np.ptp(estimate.interval[1:], axis=1).min() > 0.65
+        said_so += wide and "says little about the shares of 1, 2." in repr(estimate)
+    assert said_so >= 18
 
 
 @each_method

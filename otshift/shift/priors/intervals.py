@@ -23,9 +23,9 @@ def intervals(moments: Moments, priors: Floats) -> Floats:
     # variances[k, j] is that of the estimate of share k from one row of class j.
     variances = labels.means((moments.deviations @ inverse.T) ** 2).T
     variances += np.where(diagonal, 1, 1 / (count - 1)) * UNSEEN_MISTAKES / labels.sizes
-    # Where classes differ by under three standard errors, the folds may have fitted each other's
-    # noise. That can double the source's part of the variance.
-    doubts = (9 * (variances / labels.sizes).max(axis=1, keepdims=True)).clip(max=1)
+    # Where classes differ by under five standard errors, the folds may have fitted each other's
+    # noise. The source's error is then larger than its rows show, and has a heavy tail.
+    doubts = ((25 * (variances / labels.sizes).max(axis=1, keepdims=True)) ** 2).clip(max=4)
     # A share is tried by trading it for those that its errors go with.
     covariance = inverse @ moments.covariance(priors * 0.9 + 0.1 / count) @ inverse.T
     trades = np.where(diagonal, 1, covariance / covariance.diagonal()[:, None].clip(min=1e-300))
