@@ -63,7 +63,7 @@ def load(request):
             with np.load(find(f"{name}.npz")) as stored:
                 x, y = stored["x"], stored["y"]
         if name.startswith("amazonreviews"):
-            x = np.log1p(x)
+            x = x > 0  # On the small frequencies, the calibration that QuaPy uses overflows.
         if name.startswith("usps"):
             x = np.array([Image.fromarray(image).resize((28, 28), Image.BILINEAR) for image in x])
         return x.reshape(len(x), -1).astype(np.float32) / (255 if x.ndim > 2 else 1), y
