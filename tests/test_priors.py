@@ -243,7 +243,8 @@ def test_probabilities_and_classifiers_are_matched_to_classes_by_name():
     assert precomputed((x, y), frame).priors == pytest.approx(expected)
     model = LogisticRegression().fit(mixture(2, (300,) * 3)[0], y)
     turned = estimate_priors(Dataset(SOURCE[0], y, classes="cab"), TARGET, classifier=model)
-    assert turned.priors == pytest.approx([0.6, 0.1, 0.3], abs=0.03)
+    assert turned.classes == ("a", "b", "c")  # As the columns of the model's probabilities.
+    assert turned.priors == pytest.approx([0.1, 0.3, 0.6], abs=0.03)
     scores = precomputed((RECALL_90[0][:, 1], RECALL_90[1]), hard(260, 740)[:, 1], "bbse")
     assert scores.priors == pytest.approx([0.2, 0.8])
 
@@ -271,7 +272,7 @@ def test_row_weights(method):
         ((SOURCE[0], np.eye(3)[SOURCE[1]]), TARGET, {}, "'source' has probability rows"),
         (SOURCE, TARGET[:, :2], {}, "'source' has 3 columns and 'target' has 2"),
         (SOURCE, TARGET * np.nan, {}, "'target': row 0 has nan"),
-        (mixture(0, (9, 1, 9)), TARGET, {}, "too little data.* unlike 1"),
+        (mixture(0, (9, 1, 9)), TARGET, {}, "too little data.* classes: 1"),
         ((SOURCE[0], [0] * 900), TARGET, {}, "for 2 to 2,000 classes"),
         (SOURCE, TARGET, {"method": "mle"}, "method must be one of 'bayes'"),
         (SOURCE, TARGET, {"classifier": LinearRegression()}, "must be a scikit-learn classifier"),

@@ -27,7 +27,7 @@ def with_labels(data: Any, name: str) -> Dataset:
         try:
             data = Dataset(None, data, name=name)
         except ValueError as error:
-            if _depth(data) < 2:
+            if _depth(data) < 2 and "must be classes" not in str(error):
                 raise
             raise ValueError(f"{error} Are these features? {UNLABELLED}") from error.__cause__
     if data.y is None:

@@ -54,7 +54,7 @@ class Dataset:
         Where the features, or else the labels, were given: "cpu" or such as "cuda:0".
     row_shape : tuple
         The shape of a row before it was flattened.
-    columns : tuple of str
+    columns : tuple
         The features' names, if they came in a data frame.
     """
 

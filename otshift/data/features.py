@@ -2,12 +2,15 @@
 
 import math
 import zlib
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from otshift.arrays import Floats
 from otshift.runtime.devices import HOST, Array, device_of, is_tensor, namespace, on_host
+
+Columns = tuple[Hashable, ...]
 
 MAGNITUDE = 1e70  # Beyond this, or wholly below its inverse, powers of distances leave float64.
 
@@ -31,10 +34,10 @@ def is_missing(value: Any) -> bool:
         return True
 
 
-def column_names(x: Any) -> tuple[str, ...]:
-    """Return a data frame's column names, if it has any."""
+def column_names(x: Any) -> Columns:
+    """Return a data frame's column names, unless they are only 0, 1, 2 and so on."""
     names = tuple(getattr(x, "columns", ()))
-    return names if all(isinstance(name, str) for name in names) else ()
+    return () if names == tuple(range(len(names))) else names
 
 
 def as_floats(values: Any, what: str) -> Floats:

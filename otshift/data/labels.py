@@ -152,6 +152,11 @@ def probabilities(labels: np.ndarray) -> Floats:
     return rows
 
 
+def names_classes(columns: Iterable[Hashable], classes: Classes) -> bool:
+    names = sorted(map(str, columns))
+    return names == sorted(map(str, classes)) and len(set(names)) == len(names)
+
+
 def probabilities_over(classes: Classes, rows: Floats, columns: Iterable[Any] = ()) -> Floats:
     """Return a model's probabilities with a column for each class, by name if `columns` are theirs.
 
@@ -166,7 +171,7 @@ def probabilities_over(classes: Classes, rows: Floats, columns: Iterable[Any] = 
             f"the probabilities have shape {rows.shape}, but need a column for each of "
             f"{len(classes)} classes ({describe(classes)})."
         )
-    if set(names) == set(wanted) and len(set(names)) == len(names):
+    if names_classes(names, classes):
         rows = rows[:, [names.index(name) for name in wanted]]
     rows = probabilities(rows)
     return rows / rows.sum(axis=1, keepdims=True)

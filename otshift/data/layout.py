@@ -4,12 +4,13 @@ import math
 from typing import NamedTuple
 
 from otshift.data.dataset import Dataset
+from otshift.data.features import Columns
 
 
 class Layout(NamedTuple):
     name: str  # The dataset's.
     row_shape: tuple[int, ...]
-    columns: tuple[str, ...]
+    columns: Columns
 
     @classmethod
     def of(cls, dataset: Dataset, name: str) -> "Layout":
@@ -29,10 +30,10 @@ def check_same_layout(a: Layout, b: Layout) -> None:
             f"The rows of {a.name!r} have shape {a.row_shape} and those of {b.name!r} have "
             f"{b.row_shape}, so their entries would not line up. Put the axes in the same order."
         )
-    if a.columns and b.columns and a.columns != b.columns:
-        left, right = next(
-            pair for pair in zip(a.columns, b.columns, strict=True) if pair[0] != pair[1]
-        )
+    these, those = (side.columns or tuple(range(widths[0])) for side in (a, b))
+    named = all(isinstance(name, str) for name in these + those)  # Numbers may be mere positions.
+    if these != those and (named or set(these) == set(those)):
+        left, right = next(pair for pair in zip(these, those, strict=True) if pair[0] != pair[1])
         raise ValueError(
             f"Dataset {a.name!r} has the column {left!r} where {b.name!r} has {right!r}. "
             "Give both the same columns in the same order."

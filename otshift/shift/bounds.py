@@ -12,7 +12,8 @@ from scipy.sparse import csr_array, eye_array
 
 from otshift.data.adapter import with_labels
 from otshift.data.dataset import Dataset
-from otshift.data.labels import Classes, describe, in_order
+from otshift.data.features import as_floats, column_names
+from otshift.data.labels import Classes, as_array, describe, in_order, probabilities_over
 from otshift.options import number
 from otshift.shift.cloud import Cloud, united
 from otshift.shift.priors.methods import reweighted
@@ -99,7 +100,7 @@ def target_risk_bound(
     -------
     RiskBound
     """
-    source, target = with_labels(source, "source"), _labels(target)
+    source, target = _sides(source, target)
     on_source = _predictions(source_predictions, "source_predictions", source.classes)
     on_target = _predictions(target_predictions, "target_predictions", source.classes)
     if len(on_source) != len(source):
@@ -131,7 +132,7 @@ def anticausal_bound(source: Any, target: Any, *, p: float = 1) -> AnticausalBou
     AnticausalBound
     """
     p = number("p", p, least=1)
-    old, new = Cloud.of(with_labels(source, "source")), Cloud.of(_labels(target))
+    old, new = map(Cloud.of, _sides(source, target))
     classes = united(old.classes, new.classes, ("source", "target"))
     if unseen := in_order({*classes} - {*old.classes}):
         raise ValueError(
@@ -160,6 +161,7 @@ def least_target_loss(
     ----------
     source : labels, in any form that `label_shift` takes
     target : the same, or a PriorEstimate
+        An estimate is taken as exact.
     source_loss : float
         The classifier's mean `sum |prediction - label|` on the source.
     latent_distance : float
@@ -168,14 +170,16 @@ def least_target_loss(
     """
     allowance = number("source_loss", source_loss, least=0)
     allowance += number("latent_distance", latent_distance, least=0)
-    shift = solve_label_shift(with_labels(source, "source"), _labels(target))
+    shift = solve_label_shift(*_sides(source, target))
     return max(shift.lower - allowance, 0.0)
 
 
-def _labels(target: Any) -> Dataset:
+def _sides(source: Any, target: Any) -> tuple[Dataset, Dataset]:
+    """An estimate knows the source's classes, which then name its bare probability rows."""
     if not isinstance(target, PriorEstimate):
-        return with_labels(target, "target")
-    return _named(np.arange(len(target.classes)), target.classes, target.priors)
+        return with_labels(source, "source"), with_labels(target, "target")
+    shares = _named(np.arange(len(target.classes)), target.classes, target.priors)
+    return _predictions(source, "source", target.classes), shares
 
 
 def _named(y: Any, classes: Classes, weights: Any) -> Dataset:
@@ -185,13 +189,21 @@ def _named(y: Any, classes: Classes, weights: Any) -> Dataset:
 
 
 def _predictions(predictions: Any, name: str, classes: Classes) -> Dataset:
-    dataset = with_labels(predictions, name)
-    if isinstance(predictions, Dataset):
-        return dataset
-    assert dataset.y is not None
-    numbered = dataset.y.ndim > 1 and dataset.classes == tuple(range(len(classes)))
-    unnamed = numbered and set(dataset.classes) != set(classes)
-    return _named(dataset.y, classes, None) if unnamed else dataset
+    """Read a model's output: labels, or probabilities of the given classes."""
+    values = np.empty(0) if isinstance(predictions, Dataset | tuple) else as_array(predictions)
+    are_rows = values.ndim == 2 and values.shape[1] > 1
+    if not are_rows and not (len(classes) == 2 and _has_fractions(values, classes)):
+        return with_labels(predictions, name)
+    try:
+        rows = probabilities_over(classes, as_floats(values, "they"), column_names(predictions))
+    except ValueError as error:
+        raise ValueError(f"{name}: {error} Dataset(None, rows, classes=...) names them.") from None
+    return _named(rows, classes, None)
+
+
+def _has_fractions(values: np.ndarray, classes: Classes) -> bool:
+    others = set(values.ravel().tolist()) - set(classes)
+    return any(isinstance(value, float) and 0 < value < 1 for value in others)
 
 
 def _loss(predictions: Dataset, labels: Dataset) -> float:

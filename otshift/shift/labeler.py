@@ -32,7 +32,8 @@ def _checked(data: Any, name: str, classifier: Any) -> Dataset:
         return dataset
     if dataset.y is None:
         raise ValueError(
-            f"Dataset {dataset.name or name!r} has no labels to fit the labeler to. {UNLABELLED}"
+            f"Dataset {dataset.name or name!r} has no labels, but an unfitted labeler needs an "
+            f"(x, y) tuple of features and labels. {UNLABELLED}"
         )
     classes_of(dataset, name, "an unfitted labeler")
     if _is_weighted(dataset) and not has_fit_parameter(classifier, "sample_weight"):
@@ -46,9 +47,8 @@ def _checked(data: Any, name: str, classifier: Any) -> Dataset:
 def _relabelled(dataset: Dataset, name: str, classifier: Any, seed: int) -> Dataset:
     rows = Rows.of(dataset)
     if is_fitted(classifier, "labeler"):
-        classes = known_classes(classifier)
-        model = Model(classifier, rows.columns, np.arange(len(classes)), len(classes))
-        probabilities = model(rows.x)
+        classes = known_classes(classifier, dataset.classes)
+        probabilities = Model.of(classifier, rows.columns)(rows.x)
     else:
         y, classes = classes_of(dataset, name, "an unfitted labeler")
         if len(classes) == 1:

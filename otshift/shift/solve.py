@@ -44,7 +44,8 @@ def solve_label_shift(
     labeler : scikit-learn classifier, or a pair of them, optional
         Replaces each row's label by a classifier's probabilities. An unfitted one is cross-fitted
         on each side, so no row is predicted by a model that saw it. A fitted one is used as it is,
-        and needs no labels. Of a pair, the first is for `a` and the second for `b`.
+        and needs no labels; without `predict_proba`, its predictions are hard labels.
+        Of a pair, the first is for `a` and the second for `b`.
     reg : float, optional
         Adds `reg * KL(plan | product of the weights)` to the cost of a plan.
     debias : bool

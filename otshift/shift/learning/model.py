@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from otshift.arrays import Floats, Integers
+from otshift.data.features import Columns
 from otshift.data.labels import Classes, read_labels
 
 
@@ -25,12 +26,14 @@ def is_fitted(classifier: Any, option: str) -> bool:
     )
 
 
-def known_classes(classifier: Any) -> Classes:
-    """Return a fitted classifier's classes, as `Dataset` would name them."""
-    return read_labels(classifier.classes_, classifier.classes_)[1]
+def known_classes(classifier: Any, given: Classes) -> Classes:
+    """Return a fitted classifier's classes, by the given names if it was fitted to their places."""
+    known = read_labels(classifier.classes_, classifier.classes_)[1]
+    named = known == tuple(range(len(given))) and all(isinstance(name, str) for name in given)
+    return given if named else known
 
 
-def framed(x: Floats, columns: tuple[str, ...]) -> Any:
+def framed(x: Floats, columns: Columns) -> Any:
     """Give features their names back, by which a pipeline may choose among them."""
     if columns and "pandas" in sys.modules:
         return sys.modules["pandas"].DataFrame(x, columns=list(columns))
@@ -44,10 +47,15 @@ class Model:
     """A fitted classifier. Its scores, if it has no probabilities, go through a softmax."""
 
     classifier: Any
-    columns: tuple[str, ...]
+    columns: Columns
     places: Integers  # Of its classes, among the `count` that the probabilities are over.
     count: int
     score_spread: float = 0  # 0 if scores are not used.
+
+    @classmethod
+    def of(cls, classifier: Any, columns: Columns) -> "Model":
+        count = len(classifier.classes_)
+        return cls(classifier, columns, np.arange(count), count)
 
     def scaled_to(self, x: Floats) -> "Model":
         """Return a model that uses any scores, in units of their spread on some of these rows."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from otshift.arrays import Floats, Integers
 from otshift.data.dataset import Dataset
+from otshift.data.features import Columns
 from otshift.data.labels import Classes
 from otshift.runtime.devices import on_host
 
@@ -14,7 +15,7 @@ from otshift.runtime.devices import on_host
 class Rows:
     x: Floats
     weights: Floats
-    columns: tuple[str, ...]
+    columns: Columns
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Rows":
@@ -25,10 +26,12 @@ class Rows:
 def classes_of(dataset: Dataset, name: str, user: str) -> tuple[Integers, Classes]:
     """Return the class of each row that `Rows` keeps, among the classes that have such rows."""
     if dataset.y is None or dataset.y.ndim > 1:
-        has = "no labels" if dataset.y is None else "probability rows"
+        has, mend = "no labels", "Pass an (x, y) tuple"
+        if dataset.y is not None:
+            has, mend = "probability rows", "Pass y.argmax(axis=1)"
         raise ValueError(
             f"Dataset {dataset.name or name!r} has {has}, but {user} needs one class for each "
-            "row. Pass an (x, y) tuple."
+            f"row. {mend}."
         )
     present, y = np.unique(dataset.y[dataset.weights > 0], return_inverse=True)
     return y, tuple(dataset.classes[k] for k in present)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
-from otshift.arrays import Floats, blocks, effective_rows
+from otshift.arrays import Floats, blocks
 from otshift.shift.priors.kernels import Scaling
 from otshift.shift.priors.moments import SINGULAR, Labels
 
@@ -41,8 +41,8 @@ class MixtureTest:
     labels: Labels
     waves: list[Waves]
     expected: Floats  # From a mean of the posteriors to the mean of the waves that it implies.
-    units: Floats
-    covariances: Floats  # Of the source's misses in each class, in those units.
+    metric: Floats  # Evens out the views, and drops what depends on shares that are not fixed.
+    covariances: Floats  # Of the source's misses in each class, through `metric`.
 
     @classmethod
     def of(
@@ -52,24 +52,33 @@ class MixtureTest:
         waves = [Waves.of(view, random) for view in views]
         values = _values(waves, views)
         expected = np.linalg.pinv(labels.means(posteriors), SINGULAR) @ labels.means(values)
-        deviations = labels.deviations(values - posteriors @ expected)
+        misses = values - posteriors @ expected
+        deviations = labels.deviations(misses)
         spreads = np.sqrt((labels.weights @ deviations**2).reshape(-1, WAVES).mean(axis=1))
         units = np.repeat(np.where(spreads > 1e-4, spreads, np.inf), WAVES)
-        deviations *= np.sqrt(labels.within)[:, None] / units
+        # The classes' own misses are 0, unless the posteriors confuse some classes wholly.
+        _, lengths, directions = np.linalg.svd(labels.means(misses) / units)
+        metric = directions[(lengths > 1e-6).sum() :].T / units[:, None]
+        deviations = deviations @ metric * np.sqrt(labels.within)[:, None]
         by_class = (deviations[labels.y == k] for k in range(len(labels.priors)))
-        return cls(labels, waves, expected, units, np.array([part.T @ part for part in by_class]))
+        return cls(labels, waves, expected, metric, np.array([part.T @ part for part in by_class]))
 
     def pvalue(
-        self, views: Sequence[Floats], posteriors: Floats, weights: Floats, priors: Floats
+        self,
+        views: Sequence[Floats],
+        posteriors: Floats,
+        weights: Floats,
+        size: float,
+        priors: Floats,
     ) -> float:
         """Return NaN if the rows hold nothing beyond the posteriors, as with hard predictions."""
-        labels, size = self.labels, effective_rows(weights)
+        labels = self.labels
         noise = labels.noise(priors, size)
         covariance = np.tensordot(noise, self.covariances, 1)
-        if not covariance.any():
+        if covariance.trace() <= 1e-12 * noise.sum():
             return math.nan
         misses = weights @ _values(self.waves, views) - weights @ posteriors @ self.expected
-        misses /= self.units
+        misses = misses @ self.metric
         # The statistic is a weighted sum of chi-squares, of mean 1. Match three of its cumulants.
         statistic = misses @ misses / covariance.trace()
         covariance /= covariance.trace()

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from otshift.arrays import Floats
+from otshift.arrays import Floats, effective_rows
 from otshift.data.adapter import with_features
 from otshift.data.labels import Classes, describe
-from otshift.data.layout import Layout, check_same_layout
+from otshift.data.layout import Layout
 from otshift.options import checked_seed, choice, flag
 from otshift.runtime.blas import single_threaded_blas
 from otshift.runtime.progress import progress_bar
 from otshift.shift.learning.folds import Folds
-from otshift.shift.learning.rows import Rows, classes_of
+from otshift.shift.learning.rows import Rows
 from otshift.shift.priors import predictions
 from otshift.shift.priors.assumption import MixtureTest
 from otshift.shift.priors.evidence import Source, Target
@@ -42,7 +42,8 @@ def estimate_priors(
     Parameters
     ----------
     source : Dataset or (x, y) pair
-        Labelled rows, with at least two of each class.
+        Labelled rows, with at least two of each class. On both sides, weights are not counts:
+        each row is one draw, and copies of a row add no precision.
     target : Dataset, array, tensor or data frame
         Rows with the same columns. Any labels are not used.
     method : {"bayes", "em", "bbse", "bbse_soft", "rlls"}
@@ -69,7 +70,8 @@ def estimate_priors(
     """
     choice("method", method, tuple(METHODS))
     source, target = with_features(source, "source"), with_features(target, "target")
-    _check_layouts(Layout.of(source, "source"), Layout.of(target, "target"), classifier)
+    layouts = Layout.of(source, "source"), Layout.of(target, "target")
+    predictions.check_target(*layouts, source.classes, predictions.is_precomputed(classifier))
     estimator = PriorEstimator(
         source, classifier=classifier, random_state=random_state, progress=progress
     )
@@ -96,15 +98,14 @@ class PriorEstimator:
         progress: bool = True,
     ) -> None:
         seed, source = checked_seed(random_state), with_features(source, "source")
-        self._layout, self._classifier = Layout.of(source, "source"), classifier
-        y, self.classes = classes_of(source, "source", "the source")
-        rows = Rows.of(source)
-        labels = Labels(y, rows.weights)
-        _check_sizes(labels, self.classes, self._layout.name)
+        layout, rows = Layout.of(source, "source"), Rows.of(source)
+        y, self.classes = predictions.source_classes(source, classifier)
+        folds = Folds.of(rows.x, y, rows.weights, seed)
+        labels = Labels(y, rows.weights, folds.originals)
+        _check_sizes(labels, self.classes, layout.name)
         with progress_bar(flag("progress", progress)), single_threaded_blas():
-            folds = Folds.of(rows.x, y, rows.weights, seed)
             self._predictor, held_out = predictions.fitted(
-                classifier, rows, y, self.classes, folds, self._layout.name
+                classifier, rows, labels, self.classes, folds, layout
             )
             self._source = Source(labels, folds, held_out)
             views = self._views(rows, self._source.logits)
@@ -113,31 +114,36 @@ class PriorEstimator:
     def estimate(self, target: Any, *, method: str = "bayes") -> PriorEstimate:
         """Return the class shares of `target`. The parameters are those of `estimate_priors`."""
         method = choice("method", method, tuple(METHODS))
-        dataset, source = with_features(target, "target"), self._source
+        dataset, source, predictor = with_features(target, "target"), self._source, self._predictor
         layout, rows = Layout.of(dataset, "target"), Rows.of(dataset)
-        _check_layouts(self._layout, layout, self._classifier)
+        predictions.check_target(predictor.source, layout, self.classes, not predictor.models)
         with single_threaded_blas():
-            probabilities = self._predictor(rows, layout.name)
-            shares, drawn = source.folds.speakers(rows.x)
-            evidence = Target(source, probabilities, rows.weights, shares)
+            assignment = source.folds.assign(rows.x, rows.weights)
+            evidence = Target(source, predictor(rows, layout.name), rows.weights, assignment)
             priors, moments = METHODS[method](evidence)
             priors = priors / priors.sum()
-            population, sample = intervals(moments, priors)
-            # The test needs each row as one model sees it, as the source's rows are.
-            logits = evidence.logits[drawn % len(probabilities), np.arange(len(drawn))]
-            views, posteriors = self._views(rows, logits), softmax(logits, axis=1)
-            pvalue = self._test.pvalue(views, posteriors, rows.weights, priors)
+            ends = intervals(moments, priors, effective_rows(rows.weights))
+            pvalue = self._pvalue(rows, evidence, priors)
         return PriorEstimate(
-            self.classes, priors, population, sample, source.labels.priors, pvalue, method
+            classes=self.classes,
+            priors=priors,
+            interval=ends[0],
+            sample_interval=ends[1],
+            source_priors=source.labels.priors,
+            pvalue=pvalue,
+            method=method,
+            _cross_fitted=len(predictor.models) > 1,
         )
+
+    def _pvalue(self, rows: Rows, target: Target, priors: Floats) -> float:
+        """Test each row as one model sees it, since that is how the source's rows are seen."""
+        _, drawn, size = target.assignment
+        logits = target.logits[drawn % len(target.logits), np.arange(len(drawn))]
+        views, posteriors = self._views(rows, logits), softmax(logits, axis=1)
+        return self._test.pvalue(views, posteriors, rows.weights, size, priors)
 
     def _views(self, rows: Rows, logits: Floats) -> list[Floats]:
         return [logits, rows.x] if self._predictor.models else [logits]
-
-
-def _check_layouts(source: Layout, target: Layout, classifier: Any) -> None:
-    if not isinstance(classifier, str):  # Probabilities are matched to the classes instead.
-        check_same_layout(source, target)
 
 
 def _check_sizes(labels: Labels, classes: Classes, name: str) -> None:
@@ -148,6 +154,6 @@ def _check_sizes(labels: Labels, classes: Classes, name: str) -> None:
         )
     if (small := np.flatnonzero(labels.sizes < 1.01)).size:
         raise ValueError(
-            f"Dataset {name!r} has too little data: each class needs at least 2 rows that carry "
-            f"weight, unlike {describe(classes[k] for k in small)}. Merge or remove such classes."
+            f"Dataset {name!r} has too little data: each class needs at least 2 distinct rows that "
+            f"carry weight. Merge or remove these classes: {describe(classes[k] for k in small)}."
         )

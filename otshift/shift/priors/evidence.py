@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from otshift.arrays import Floats, effective_rows
+from otshift.arrays import Floats
 from otshift.shift.learning.calibration import Calibration
-from otshift.shift.learning.folds import Folds
+from otshift.shift.learning.folds import Assignment, Folds
 from otshift.shift.priors.moments import Labels, Moments
 from otshift.shift.priors.refinement import Refinement
 
@@ -50,7 +50,7 @@ class Target:
     source: Source
     probabilities: Floats  # (models, rows, classes), where one model may serve all folds.
     weights: Floats
-    shares: Floats  # (folds, rows)
+    assignment: Assignment
 
     @cached_property
     def logits(self) -> Floats:
@@ -65,17 +65,17 @@ class Target:
         refinement, logits = self.source.refinement, self.logits
         if refinement is None:
             return self.posteriors
-        folds = range(len(self.shares))
+        folds = range(len(self.source.folds))
         return softmax([refinement(logits[fold % len(logits)], fold) for fold in folds], axis=2)
 
     def stacked(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the rows of all models together, with their weights."""
-        weights = self.weights if len(values) == 1 else (self.weights * self.shares).ravel()
+        weights = (self.weights * (self.assignment.shares if len(values) > 1 else 1)).ravel()
         return values.reshape(len(weights), -1), weights
 
     def moments(
         self, source: Floats, target: Floats, statistic: Callable[[Floats], Floats] = np.asarray
     ) -> Moments:
         rows, weights = self.stacked(target)
-        size = effective_rows(self.weights)
+        size = self.assignment.size
         return Moments(self.source.labels, statistic(source), weights @ statistic(rows), size)

@@ -13,8 +13,8 @@ Z = 1.959963984540054
 HALVINGS = 20
 
 
-def intervals(moments: Moments, priors: Floats) -> Floats:
-    """Return (2, classes, 2): the ends for the target's population, and for its very rows."""
+def intervals(moments: Moments, priors: Floats, rows: float) -> Floats:
+    """Return (2, classes, 2): the ends for the target's population, and for its very `rows`."""
     labels, inverse, size = moments.labels, moments.inverse, moments.size
     count, diagonal = len(priors), np.eye(len(priors), dtype=bool)
     # If the equation is singular, it leaves each share a range even without any noise.
@@ -29,7 +29,7 @@ def intervals(moments: Moments, priors: Floats) -> Floats:
     # A share is tried by trading it for those that its errors go with.
     covariance = inverse @ moments.covariance(priors * 0.9 + 0.1 / count) @ inverse.T
     trades = np.where(diagonal, 1, covariance / covariance.diagonal()[:, None].clip(min=1e-300))
-    sampling = np.array([1 / size, 0])[:, None, None]
+    sampling = np.array([1 / rows, 0])[:, None, None]
 
     def accepts(shares: Floats) -> np.ndarray:
         tried = (priors + (shares - priors)[..., None] * trades).clip(0, 1)

@@ -25,6 +25,7 @@ class Labels:
 
     y: Integers
     weights: Floats
+    originals: Integers  # The same number for copies of one row.
 
     @cached_property
     def priors(self) -> Floats:
@@ -37,8 +38,9 @@ class Labels:
 
     @cached_property
     def sizes(self) -> Floats:
-        """How many rows of equal weight each class is worth."""
-        return 1 / np.bincount(self.y, self.within**2)
+        """How many independent rows of equal weight each class is worth."""
+        with_copies = np.bincount(self.originals, self.within)[self.originals]
+        return 1 / np.bincount(self.y, self.within * with_copies)
 
     @cached_property
     def _averaging(self) -> csr_array:
@@ -64,7 +66,7 @@ class Moments:
     labels: Labels
     source: Floats  # (rows, classes)
     target_mean: Floats
-    size: float  # How many rows of equal weight the target is worth.
+    size: float  # How many independent rows of equal weight the target is worth.
 
     @cached_property
     def confusion(self) -> Floats:

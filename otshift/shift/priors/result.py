@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from otshift.arrays import Floats
-from otshift.data.features import as_floats
+from otshift.data.features import as_floats, column_names
 from otshift.data.labels import Classes, describe, probabilities_over, read_labels
 from otshift.data.table import aligned
 from otshift.shift.priors.methods import reweighted
@@ -51,6 +51,7 @@ class PriorEstimate:
     source_priors: Floats
     pvalue: float
     method: str
+    _cross_fitted: bool
 
     def __post_init__(self) -> None:
         for array in (self.priors, self.interval, self.sample_interval, self.source_priors):
@@ -70,7 +71,10 @@ class PriorEstimate:
 
     def sample_weights(self, y: Any) -> Floats:
         """Return the importance weight of each source label in `y`, as `fit` methods take them."""
-        places, _ = read_labels(y, self.classes)
+        try:
+            places, _ = read_labels(y, self.classes)
+        except ValueError as error:
+            raise ValueError(f"y must hold the classes {describe(self.classes)}: {error}") from None
         return self.weights[places] if places.ndim == 1 else places @ self.weights
 
     def adjust(self, probabilities: Any) -> Floats:
@@ -83,7 +87,7 @@ class PriorEstimate:
             that order. With two classes, a vector holds the probabilities of the second.
         """
         given = as_floats(probabilities, "probabilities")
-        rows = probabilities_over(self.classes, given, getattr(probabilities, "columns", ()))
+        rows = probabilities_over(self.classes, given, column_names(probabilities))
         adjusted = reweighted(self.weights, rows)
         return adjusted[:, 1] if given.ndim == 1 else adjusted
 
@@ -108,4 +112,5 @@ class PriorEstimate:
         if self.assumption_holds:
             return f"No sign that p(x | y) changed (p = {self.pvalue:.2g})."
         pvalue = f"= {self.pvalue:.2g}" if self.pvalue >= 1e-6 else "< 1e-6"
-        return f"p(x | y) changed (p {pvalue}), so these shares and intervals may be far off."
+        cause = "" if self._cross_fitted else ", or the model was trained on the source's rows"
+        return f"p(x | y) changed (p {pvalue}){cause}, so these shares may be far off."
