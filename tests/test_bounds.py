@@ -138,15 +138,23 @@ def test_names_weights_and_estimated_priors():
     y, rows = ["dog", "cat", "dog", "cat"], [[0.1, 0.9], [0.8, 0.2], [0.3, 0.7], [1.0, 0]]
     assert target_risk_bound(y, y, rows, rows).source_loss == pytest.approx(0.3)
     assert target_risk_bound([2, 1, 2, 1], [1], rows, rows).source_loss == pytest.approx(0.3)
+    second = [row[1] for row in rows]
+    assert target_risk_bound(y, y, second, second).source_loss == pytest.approx(0.3)
+    turned = Dataset(None, [0, 1, 0, 1], classes=[1, 0])
+    assert target_risk_bound(turned, [0], rows, rows).source_loss == pytest.approx(0.3)
     weighted = Dataset(None, y, weights=[1, 0, 1, 0])
     assert target_risk_bound(weighted, y, rows, rows).source_loss == pytest.approx(0.4)
     estimate = estimate_priors((rows * 20, y * 20), rows[1:] * 20, classifier="precomputed")
     assert target_risk_bound(y, estimate, y, y).label_shift == pytest.approx(estimate.shift)
     assert least_target_loss(y, estimate) == pytest.approx(estimate.shift)
     assert anticausal_bound(y, estimate).bound == pytest.approx(estimate.shift)
+    named = Dataset(None, rows, classes=["cat", "dog"])
+    assert anticausal_bound(rows, estimate) == anticausal_bound(named, estimate)
 
 
 def test_refusals():
+    with pytest.raises(ValueError, match="need a column for each of 2 classes"):
+        target_risk_bound([1, 2, 2], [1], np.eye(3), np.eye(3))
     with pytest.raises(ValueError, match="3 labels but 2 predictions"):
         target_risk_bound([0, 1, 1], [0], [0, 1], [0])
     with pytest.raises(ValueError, match=r"source lacks \('c'\)"):

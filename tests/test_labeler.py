@@ -89,6 +89,7 @@ def test_each_side_has_its_own_labelling_function():
 def test_the_order_of_rows_and_the_names_of_classes_do_not_matter():
     order = np.random.default_rng(0).permutation(120)
     assert label_shift(A, (A[0][order], A[1][order]), labeler=KNeighborsClassifier()) == 0
+    assert label_shift(A, Dataset(*A, classes=[2, 0, 1]), labeler=KNeighborsClassifier()) == 0
     expected = label_shift(A, B, labeler=LogisticRegression(class_weight={0: 5}))
     named = [(x, np.array(["ant", "bee", "cat"])[y]) for x, y in (A, B)]
     assert label_shift(*named, labeler=LogisticRegression(class_weight={"ant": 5})) == expected
@@ -146,6 +147,7 @@ def test_threads_change_neither_the_number_nor_the_warning_filters():
         (B[0], None, "estimate_priors"),
         (B[0].reshape(-1, 2, 2), None, "estimate_priors"),
         ((B[0], None), None, "'b' has no labels.*estimate_priors"),
+        (B[0][:, 0], None, "estimate_priors"),
         (Dataset(B[0]), None, "estimate_priors"),
     ],
 )

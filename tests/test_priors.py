@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from problems import probabilities
 from scipy.special import softmax
 from sklearn.datasets import load_digits, make_circles
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.svm import LinearSVC
@@ -212,7 +214,8 @@ def test_a_change_of_the_classes_themselves_is_noticed():
 def test_a_classifier_that_has_seen_the_source_is_noticed():
     forest = RandomForestClassifier(20, random_state=0).fit(*mixture(0, (300, 300), 1))
     source, target = mixture(0, (300, 300), 1), mixture(1, (100, 300), 1)[0]
-    assert estimate_priors(source, target, classifier=forest).assumption_holds is False
+    estimate = estimate_priors(source, target, classifier=forest)
+    assert "or the model was trained on the source's rows" in repr(estimate)
 
 
 def test_weights_adjust_and_shift():
@@ -285,3 +288,59 @@ def test_row_weights(method):
 def test_refusals(source, target, options, message):
     with pytest.raises(ValueError, match=message):
         estimate_priors(source, target, **options)
+
+
+@pytest.mark.parametrize("kind", ["oversampled source", "repeated target", "long tail"])
+def test_copies_and_rare_classes_raise_no_false_alarms(kind):
+    alarms, covered = [], []
+    for seed in range(0, 60, 2):
+        sizes = (60, 30, 6, 3) if kind == "long tail" else (60, 60, 15, 15)
+        (x, y), target = mixture(seed, sizes, 4), mixture(seed + 1, (50,) * 4, 4)[0]
+        copies = np.where(y > 1, 4, 1) if kind == "oversampled source" else 1
+        target = np.repeat(target, 8 if kind == "repeated target" else 1, axis=0)
+        estimate = estimate_priors((x.repeat(copies, axis=0), y.repeat(copies)), target)
+        alarms.append(not estimate.assumption_holds)
+        covered.append(np.prod(estimate.sample_interval - 0.25, axis=1) <= 0)
+    assert np.mean(alarms) <= 0.14
+    assert np.mean(covered) >= 0.9
+
+
+def test_a_value_that_recurs_by_chance_is_no_copy():
+    x, y = mixture(0, (500, 500))
+    x[:100] = 0  # Such as an empty document.
+    for source in ((x, y), (x.round(), y)):
+        estimate = estimate_priors(source, source[0][::2], classifier=GaussianNB())
+        assert np.ptp(estimate.sample_interval[0]) < 0.09
+
+
+def test_a_classifier_that_knows_nothing_raises_no_alarm():
+    estimate = estimate_priors(SOURCE, TARGET, classifier=DummyClassifier())
+    assert estimate.priors == pytest.approx(estimate.source_priors)
+    assert estimate.pvalue > 0.01
+
+
+def test_columns_in_another_order():
+    source, target = (pd.DataFrame(miscalibrated(x)) for x in (SOURCE[0], TARGET))
+    expected = precomputed((source, SOURCE[1]), target).priors
+    assert precomputed((source, SOURCE[1]), target[[2, 0, 1]]).priors == pytest.approx(expected)
+    turned = (source[[2, 0, 1]].rename(columns=str), SOURCE[1]), target[[2, 0, 1]].to_numpy()
+    assert precomputed(*turned).priors == pytest.approx(expected)
+    with pytest.raises(ValueError, match="column 'p0' where 'target' has 'p2'"):
+        precomputed((source.add_prefix("p"), SOURCE[1]), target[[2, 0, 1]].add_prefix("p"))
+    with pytest.raises(ValueError, match="column 0 where 'target' has 2"):
+        estimate_priors((source, SOURCE[1]), target[[2, 0, 1]])
+    with pytest.raises(ValueError, match="Put the columns in the order 0, 1, 2"):
+        precomputed((source.to_numpy()[:, ::-1], SOURCE[1]), target)
+
+
+def test_a_search_is_seeded_and_a_fitted_classifier_is_kept():
+    grid, splitter = {"C": [1e-3, 1]}, KFold(2, shuffle=True)
+    search = GridSearchCV(LogisticRegression(solver="saga", tol=0.1), grid, cv=splitter)
+    first, second = (estimate_priors(SOURCE, TARGET, classifier=search) for _ in range(2))
+    assert first.priors.tolist() == second.priors.tolist()
+    assert splitter.random_state is None
+    model = GaussianNB().fit(*mixture(2, (50,) * 3))
+    estimator = PriorEstimator(SOURCE, classifier=model)
+    before = estimator.estimate(TARGET).priors
+    model.fit(-SOURCE[0], SOURCE[1])
+    assert estimator.estimate(TARGET).priors.tolist() == before.tolist()

@@ -73,7 +73,10 @@ class MixtureTest:
     ) -> float:
         """Return NaN if the rows hold nothing beyond the posteriors, as with hard predictions."""
         labels = self.labels
-        noise = labels.noise(priors, size)
+        # A class of very few rows errs far more than they show, as each fold's model knows
+        # other ones. This allowance holds false alarms near 5% on long-tailed sources.
+        allowance = (7 / (labels.sizes - 1)) ** 3
+        noise = labels.noise(priors, size) + allowance * labels.noise(priors, np.inf)
         covariance = np.tensordot(noise, self.covariances, 1)
         if covariance.trace() <= 1e-12 * noise.sum():
             return math.nan

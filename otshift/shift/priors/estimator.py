@@ -49,7 +49,7 @@ def estimate_priors(
     method : {"bayes", "em", "bbse", "bbse_soft", "rlls"}
         "bayes" matches the means of calibrated posteriors, and shrinks a mild shift. "em" is
         maximum likelihood after bias-corrected temperature scaling. "bbse" inverts the confusion
-        matrix of hard predictions, "bbse_soft" that of probabilities, and "rlls" regularises that.
+        matrix of hard predictions, "rlls" regularises that, and "bbse_soft" uses probabilities.
     classifier : scikit-learn classifier or "precomputed", optional
         An unfitted one is cross-fitted on the source. The default is a kernel ridge classifier.
         A fitted one is used as it is, so the source must be rows that it was not trained on.

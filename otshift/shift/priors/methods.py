@@ -47,7 +47,7 @@ def bbse(target: Target, soft: bool = False) -> tuple[Floats, Moments]:
 
 def rlls(target: Target) -> tuple[Floats, Moments]:
     """Regularised learning under label shift (Azizzadenesheli and others, 2019)."""
-    moments = _raw_moments(target, soft=True)
+    moments = _raw_moments(target, soft=False)
     priors, weights = moments.labels.priors, moments.labels.weights
     risk = 2 * math.log(2 * len(priors) / 0.05) / effective_rows(weights)
     penalty = 0.03 * (risk / 3 + math.sqrt(risk))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
-from otshift.arrays import Floats, Integers
+from otshift.arrays import Floats, Integers, row_blocks
 from otshift.runtime.threads import parallel_map
 from otshift.shift.learning.calibration import log_loss
 from otshift.shift.learning.folds import Folds
@@ -18,6 +18,7 @@ from otshift.shift.priors.moments import Labels
 
 LEAST_ROWS_PER_CLASS = 100
 MOST_CLASSES = 50
+ENOUGH_ROWS = 50_000  # To learn the correction from. It is then applied to all.
 LANDMARKS = 160
 RIDGE = 0.15
 LINEAR = 0.4  # The weight of the logits themselves beside the kernel's features.
@@ -34,18 +35,20 @@ class Refinement:
     @classmethod
     def of(cls, logits: Floats, labels: Labels, folds: Folds) -> "Refinement | None":
         """Return the correction, or None if it would not pay."""
-        (rows, count), y = logits.shape, labels.y
-        if count > MOST_CLASSES or rows < LEAST_ROWS_PER_CLASS * count:
+        count = logits.shape[1]
+        if count > MOST_CLASSES or len(logits) < LEAST_ROWS_PER_CLASS * count:
             return None
+        used = np.argsort(labels.y, kind="stable")[:: -(-len(logits) // ENOUGH_ROWS)]
+        logits, y, fold_of, rows = logits[used], labels.y[used], folds.of_row[used], len(used)
         centre = logits.mean(axis=0)
         variances, axes = np.linalg.eigh(np.cov(logits.T))
         kept = variances > max(1e-8 * variances[-1], 1e-12)
         axes = axes[:, kept] / np.sqrt(variances[kept] * kept.sum())
-        chosen = np.argsort(y, kind="stable")[:: max(10, rows // LANDMARKS)]
+        chosen = slice(None, None, max(10, rows // LANDMARKS))
         landmarks = Landmarks(((logits[chosen] - centre) @ axes).astype(np.float32), SHARPNESS)
         raw = cls(centre, axes, landmarks, np.empty(0))._features(logits)
         basis = block_diag(LINEAR * np.eye(kept.sum(), dtype=np.float32), landmarks.whitening())
-        features, weights = raw @ basis, (labels.weights * rows).astype(np.float32)
+        features, weights = raw @ basis, (labels.weights[used] * len(labels.y)).astype(np.float32)
         # In these coordinates the loss curves about equally every way, so few steps are needed.
         curvatures, turn = np.linalg.eigh(features.T @ features * (0.3 / count))
         ridges = RIDGE / (curvatures.clip(min=0) + RIDGE)
@@ -53,14 +56,15 @@ class Refinement:
         features, start = features @ turn, logits.astype(np.float32)
 
         def fit(fold: int) -> Floats:
-            seen = folds.of_row != fold
+            seen = fold_of != fold
             return _fitted(features[seen], start[seen], y[seen], weights[seen], ridges)
 
         found = np.array(parallel_map(fit, range(len(folds)), 200 * features.size * count))
         return cls(centre, axes, landmarks, basis @ turn @ found)
 
     def __call__(self, logits: Floats, fold: int) -> Floats:
-        return logits + self._features(logits) @ self.coefficients[fold]
+        parts = (self._features(logits[block]) for block in row_blocks(len(logits), LANDMARKS))
+        return logits + np.vstack([part @ self.coefficients[fold] for part in parts])
 
     def held_out(self, logits: Floats, folds: Folds) -> Floats:
         refined = np.empty_like(logits)
