@@ -21,7 +21,7 @@ def side_by_side(
     function: Callable[[Task], Result], tasks: Sequence[Task], values: int, name: str = ""
 ) -> list[Result]:
     """Map `function` over tasks that each give a model that many feature values."""
-    if values < SMALL or len(tasks) == 1:
+    if values < SMALL or len(tasks) < 2:
         return parallel_map(function, tasks, 0, name)
 
     def limited(task: Task) -> Result:

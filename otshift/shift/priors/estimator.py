@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from otshift.arrays import Floats, effective_rows
 from otshift.data.adapter import with_features
@@ -14,12 +13,18 @@ from otshift.runtime.blas import single_threaded_blas
 from otshift.runtime.progress import progress_bar
 from otshift.shift.learning.folds import Folds
 from otshift.shift.learning.rows import Rows
-from otshift.shift.priors import predictions
 from otshift.shift.priors.assumption import MixtureTest
 from otshift.shift.priors.evidence import Source, Target
 from otshift.shift.priors.intervals import intervals
 from otshift.shift.priors.methods import METHODS
 from otshift.shift.priors.moments import Labels
+from otshift.shift.priors.predictions import (
+    Reader,
+    fitted,
+    is_precomputed,
+    predicted,
+    source_classes,
+)
 from otshift.shift.priors.result import PriorEstimate
 
 MOST_CLASSES = 2000
@@ -70,8 +75,8 @@ def estimate_priors(
     """
     choice("method", method, tuple(METHODS))
     source, target = with_features(source, "source"), with_features(target, "target")
-    layouts = Layout.of(source, "source"), Layout.of(target, "target")
-    predictions.check_target(*layouts, source.classes, predictions.is_precomputed(classifier))
+    reader = Reader(Layout.of(source, "source"), source.classes, is_precomputed(classifier))
+    reader.check(Layout.of(target, "target"))  # Before the fit, which may be long.
     estimator = PriorEstimator(
         source, classifier=classifier, random_state=random_state, progress=progress
     )
@@ -98,28 +103,25 @@ class PriorEstimator:
         progress: bool = True,
     ) -> None:
         seed, source = checked_seed(random_state), with_features(source, "source")
-        layout, rows = Layout.of(source, "source"), Rows.of(source)
-        y, self.classes = predictions.source_classes(source, classifier)
+        y, self.classes = source_classes(source, classifier)
+        self._reader = Reader(Layout.of(source, "source"), self.classes, is_precomputed(classifier))
+        rows = self._reader.rows(source, "source")
         folds = Folds.of(rows.x, y, rows.weights, seed)
         labels = Labels(y, rows.weights, folds.originals)
-        _check_sizes(labels, self.classes, layout.name)
+        _check_sizes(labels, self.classes, self._reader.source.name)
         with progress_bar(flag("progress", progress)), single_threaded_blas():
-            self._predictor, held_out = predictions.fitted(
-                classifier, rows, labels, self.classes, folds, layout
-            )
+            self._models, held_out = fitted(classifier, rows, labels, folds, self._reader)
             self._source = Source(labels, folds, held_out)
             views = self._views(rows, self._source.logits)
-            self._test = MixtureTest.of(views, self._source.posteriors, labels, seed)
+            self._test = MixtureTest.of(views, labels, seed)
 
     def estimate(self, target: Any, *, method: str = "bayes") -> PriorEstimate:
         """Return the class shares of `target`. The parameters are those of `estimate_priors`."""
         method = choice("method", method, tuple(METHODS))
-        dataset, source, predictor = with_features(target, "target"), self._source, self._predictor
-        layout, rows = Layout.of(dataset, "target"), Rows.of(dataset)
-        predictions.check_target(predictor.source, layout, self.classes, not predictor.models)
+        source, rows = self._source, self._reader.rows(with_features(target, "target"), "target")
         with single_threaded_blas():
             assignment = source.folds.assign(rows.x, rows.weights)
-            evidence = Target(source, predictor(rows, layout.name), rows.weights, assignment)
+            evidence = Target(source, predicted(self._models, rows), rows.weights, assignment)
             priors, moments = METHODS[method](evidence)
             priors = priors / priors.sum()
             ends = intervals(moments, priors, effective_rows(rows.weights))
@@ -132,18 +134,17 @@ class PriorEstimator:
             source_priors=source.labels.priors,
             pvalue=pvalue,
             method=method,
-            _cross_fitted=len(predictor.models) > 1,
+            _cross_fitted=len(self._models) > 1,
         )
 
     def _pvalue(self, rows: Rows, target: Target, priors: Floats) -> float:
         """Test each row as one model sees it, since that is how the source's rows are seen."""
         _, drawn, size = target.assignment
         logits = target.logits[drawn % len(target.logits), np.arange(len(drawn))]
-        views, posteriors = self._views(rows, logits), softmax(logits, axis=1)
-        return self._test.pvalue(views, posteriors, rows.weights, size, priors)
+        return self._test.pvalue(self._views(rows, logits), rows.weights, size, priors)
 
     def _views(self, rows: Rows, logits: Floats) -> list[Floats]:
-        return [logits, rows.x] if self._predictor.models else [logits]
+        return [logits, rows.x] if self._models else [logits]
 
 
 def _check_sizes(labels: Labels, classes: Classes, name: str) -> None:

@@ -34,10 +34,8 @@ def intervals(moments: Moments, priors: Floats, rows: float) -> Floats:
     def accepts(shares: Floats) -> np.ndarray:
         tried = (priors + (shares - priors)[..., None] * trades).clip(0, 1)
         noise = labels.noise(tried, size) + doubts * labels.noise(tried, np.inf)
-        variance = np.vecdot(noise, variances)
-        return (shares - shares.clip(least, most)) ** 2 <= Z**2 * (
-            variance + sampling * shares * (1 - shares)
-        )
+        variance = np.vecdot(noise, variances) + sampling * shares * (1 - shares)
+        return (shares - shares.clip(least, most)) ** 2 <= Z**2 * variance
 
     outside = np.broadcast_to([[0.0], [1.0]], (2, 2, count))
     inside = np.where(accepts(outside), outside, [least, most])
@@ -45,4 +43,7 @@ def intervals(moments: Moments, priors: Floats, rows: float) -> Floats:
         middle = (inside + outside) / 2
         accepted = accepts(middle)
         inside, outside = np.where(accepted, middle, inside), np.where(accepted, outside, middle)
-    return np.stack([np.minimum(outside[:, 0], priors), np.maximum(outside[:, 1], priors)], axis=2)
+    # The shares sum to 1, so the other classes' ends bound each class too.
+    others = (1 - outside.sum(axis=2, keepdims=True) + outside)[:, ::-1]
+    low, high = np.maximum(outside, others)[:, 0], np.minimum(outside, others)[:, 1]
+    return np.stack([np.minimum(low, priors), np.maximum(high, priors)], axis=2)

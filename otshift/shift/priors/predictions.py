@@ -19,32 +19,32 @@ from otshift.shift.priors.moments import Labels
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
-    """Gives rows their probabilities under each fold's model. With no model, they have them."""
+class Reader:
+    """Takes the rows of either side, if their columns fit the source's."""
 
     source: Layout
     classes: Classes
-    models: list[Model]
+    precomputed: bool
 
-    def __call__(self, rows: Rows, name: str) -> Floats:
-        """Return (models, rows, classes)."""
-        if self.models:
-            return np.array(side_by_side(lambda model: model(rows.x), self.models, rows.x.size))
+    def check(self, layout: Layout) -> None:
+        """Refuse columns that differ from the source's, unless they say which class each is for."""
+        widths = {math.prod(side.row_shape) for side in (self.source, layout)}
+        by_class = names_classes(layout.columns, self.classes) or widths != {len(self.classes)}
+        if not (self.precomputed and by_class):
+            check_same_layout(self.source, layout)
+
+    def rows(self, dataset: Dataset, name: str) -> Rows:
+        """Return the features or, if they are precomputed, probabilities in the classes' order."""
+        layout, rows = Layout.of(dataset, name), Rows.of(dataset)
+        self.check(layout)
+        if not self.precomputed:
+            return rows
         alike = rows.x.shape[1] == len(self.source.columns)
         columns = rows.columns or (self.source.columns if alike else ())
         try:
-            return probabilities_over(self.classes, rows.x, columns)[None]
+            return Rows(probabilities_over(self.classes, rows.x, columns), rows.weights, ())
         except ValueError as error:
-            raise ValueError(f"Dataset {name!r}: {error}") from None
-
-
-def check_target(source: Layout, target: Layout, classes: Classes, precomputed: bool) -> None:
-    """Refuse columns that differ from the source's, unless they say which class each is for."""
-    if precomputed:
-        widths = {math.prod(side.row_shape) for side in (source, target)}
-        if names_classes(target.columns, classes) or widths != {len(classes)}:
-            return
-    check_same_layout(source, target)
+            raise ValueError(f"Dataset {layout.name!r}: {error}") from None
 
 
 def is_precomputed(classifier: Any) -> bool:
@@ -65,25 +65,27 @@ def source_classes(source: Dataset, classifier: Any) -> tuple[Integers, Classes]
     return np.array([known.index(name) for name in classes])[y], known
 
 
+def predicted(models: list[Model], rows: Rows) -> Floats:
+    """Return (models, rows, classes). Where there is no model, the rows are probabilities."""
+    return np.array(side_by_side(lambda model: model(rows.x), models, rows.x.size) or [rows.x])
+
+
 def fitted(
-    classifier: Any, rows: Rows, labels: Labels, classes: Classes, folds: Folds, layout: Layout
-) -> tuple[Predictor, Floats]:
-    """Return the predictor, and the source's probabilities from models that did not see them."""
-    if is_precomputed(classifier):
-        predictor = Predictor(layout, classes, [])
-        held_out = predictor(rows, layout.name)[0]
-        _check_order(held_out, labels, classes, layout.name)
-        return predictor, held_out
+    classifier: Any, rows: Rows, labels: Labels, folds: Folds, reader: Reader
+) -> tuple[list[Model], Floats]:
+    """Return the models, and the source's probabilities from models that did not see them."""
+    if reader.precomputed:
+        _check_order(rows.x, labels, reader.classes, reader.source.name)
+        return [], rows.x
     if _is_fitted(classifier):
         model = Model.of(copy.deepcopy(classifier), rows.columns).scaled_to(rows.x)
-        return Predictor(layout, classes, [model]), model(rows.x)
+        return [model], model(rows.x)
 
     from otshift.shift.learning.crossfit import cross_fit
     from otshift.shift.priors.ridge import KernelRidge
 
     classifier = KernelRidge() if classifier is None else classifier
-    models, held_out = cross_fit(classifier, rows, labels.y, classes, folds)
-    return Predictor(layout, classes, models), held_out
+    return cross_fit(classifier, rows, labels.y, reader.classes, folds)
 
 
 def _is_fitted(classifier: Any) -> bool:

@@ -14,6 +14,7 @@ from otshift.shift.priors.methods import reweighted
 
 LEVEL = 0.05
 SHOWN = 30
+WIDE = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +102,7 @@ class PriorEstimate:
         lines = [f"Target priors by {self.method!r}: label shift {self.shift:.3f}", aligned(cells)]
         if len(self.classes) > SHOWN:
             lines.append(f"[the {SHOWN} of {len(self.classes)} classes that moved most]")
-        if (unknown := np.flatnonzero(np.diff(self.interval)[:, 0] > 0.5)).size:
+        if (unknown := np.flatnonzero(np.diff(self.interval)[:, 0] > WIDE)).size:
             names = describe(self.classes[k] for k in unknown)
             lines.append(f"The data says little about the shares of {names}.")
         return "\n".join([*lines, self._verdict()])
