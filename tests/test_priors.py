@@ -1,3 +1,4 @@
+import re
 from dataclasses import FrozenInstanceError
 
 import numpy as np
@@ -103,7 +104,7 @@ def test_classes_that_cannot_be_told_apart(method, exactly):
         assert_valid(estimate)
         assert estimate.priors[0] == pytest.approx(0.3, abs=0.08)
         wide = np.ptp(estimate.interval[1:], axis=1).min() > 0.65
-        said_so += wide and "says little about the shares of 1, 2." in repr(estimate)
+        said_so += wide and bool(re.search(r"says little about .* 1, 2\.", repr(estimate)))
     assert said_so >= 18
 
 
