@@ -57,7 +57,7 @@ class LabelShiftResult:
     classes: Classes = field(repr=False)
     marginal_bound: float = field(repr=False)
     shares: tuple[Floats, Floats] = field(repr=False)
-    _unmatched: tuple[float, float] = field(repr=False)
+    _unmatched: Callable[[], tuple[float, float]] = field(repr=False)
     _unregularised: Callable[[], Shift] | None = field(repr=False)
     _flow: Callable[[], Floats] = field(repr=False)
 
@@ -65,9 +65,10 @@ class LabelShiftResult:
     def mismatch_bound(self) -> float:
         return self.lower if self._unregularised is None else self._unregularised().lower
 
-    @property
+    @cached_property
     def mismatch_parts(self) -> MismatchParts:
-        return MismatchParts(max(self.mismatch_bound - sum(self._unmatched), 0.0), *self._unmatched)
+        unmatched = self._unmatched()
+        return MismatchParts(max(self.mismatch_bound - sum(unmatched), 0.0), *unmatched)
 
     @property
     def gains(self) -> dict[Hashable, float]:

@@ -44,6 +44,10 @@ class Problem:
     def is_hard(self) -> bool:
         return self.a.points is None and self.b.points is None
 
+    def unmatched(self) -> tuple[float, float]:
+        """Return what each side pays, in every plan, for the classes that it alone has."""
+        return self.a.unmatched(self.b, self.p), self.b.unmatched(self.a, self.p)
+
     def unregularised(self) -> Shift:
         if self.is_hard:
             return self._between_vertices()
@@ -90,9 +94,10 @@ class Problem:
 
     def _cost(self, u: Floats, v: Floats) -> Cost:
         common = u.any(axis=0) & v.any(axis=0)
-        unmatched = self.a.unmatched(self.b, self.p) + self.b.unmatched(self.a, self.p)
         u, v = (placed(points.compress(common, axis=1), self.device) for points in (u, v))
-        return replace(Cost.between(_ground(self.p), u, v), table=np.array([[unmatched]]))
+        return replace(
+            Cost.between(_ground(self.p), u, v), table=np.array([[sum(self.unmatched())]])
+        )
 
     def _own_cost(self, side: Cloud) -> Cost:
         if side.points is None:

@@ -92,7 +92,7 @@ def solve_label_shift(
         classes=classes,
         marginal_bound=min(marginal_bound, upper) if reg is None else marginal_bound,
         shares=(shares_a, shares_b),
-        _unmatched=(left.unmatched(right, p), right.unmatched(left, p)),
+        _unmatched=problem.unmatched,
         _unregularised=None if reg is None else problem.unregularised,
         _flow=flow,
     )

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 from scipy.special import softmax
 
 from otshift.arrays import Floats
@@ -74,7 +73,7 @@ class Target:
         return values.reshape(len(weights), -1), weights
 
     def moments(
-        self, source: Floats, target: Floats, statistic: Callable[[Floats], Floats] = np.asarray
+        self, source: Floats, target: Floats, statistic: Callable[[Floats], Floats]
     ) -> Moments:
         rows, weights = self.stacked(target)
         size = self.assignment.size

@@ -18,8 +18,8 @@ Method = Callable[[Target], tuple[Floats, Moments]]
 def bayes(target: Target) -> tuple[Floats, Moments]:
     """Match the mean posteriors under a first guess at the shares, and shrink the answer.
 
-    That statistic is the likelihood's score, so it is as precise as EM if the classifier is
-    calibrated. Unlike EM, it has no bias if it is not.
+    That statistic is the likelihood's score, so it is nearly as precise as EM if the classifier
+    is calibrated. Unlike EM, it has no bias if it is not.
     """
     source, priors = target.source, target.source.labels.priors
     rows, weights = target.stacked(target.refined)
