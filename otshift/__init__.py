@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from otshift import nn as nn
+    from otshift.data.adapter import load as load
     from otshift.data.dataset import Dataset as Dataset
     from otshift.data.table import ClassTable as ClassTable
     from otshift.distance.result import OTDDResult as OTDDResult
@@ -40,6 +41,7 @@ _MODULES = {
     "estimate_priors": "shift.priors.estimator",
     "label_shift": "shift.solve",
     "least_target_loss": "shift.bounds",
+    "load": "data.adapter",
     "otdd": "distance.solve",
     "solve_label_shift": "shift.solve",
     "solve_otdd": "distance.solve",

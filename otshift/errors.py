@@ -1,4 +1,7 @@
-"""The exception that is particular to otshift."""
+"""The exception that is particular to otshift, and the wording that messages share."""
+
+import shlex
+from contextvars import ContextVar
 
 
 class ConvergenceError(RuntimeError):
@@ -22,3 +25,23 @@ class ConvergenceError(RuntimeError):
             f"The value lies in [{self.lower:.9g}, {self.upper:.9g}], but the solver could not "
             f"narrow that to tol={self.tol:g}. Raise max_iter if you set it, or loosen tol.{hint}"
         )
+
+
+on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
+
+
+def option(name: str, value: object = ...) -> str:
+    """Spell an option for a message, as it is typed in Python or on the command line."""
+    if not on_command_line.get():
+        return f"{name}={'' if value is ... else repr(value)}"
+    flag = "--" + name.replace("_", "-")
+    if value is ... or value is True:
+        return flag
+    if value is False:
+        return f"--no-{flag[2:]}"
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"{flag} {shlex.quote(str(part))}" for part in values)
+
+
+def missing_extra(extra: str, purpose: str) -> ImportError:
+    return ImportError(f'{purpose} needs an extra. In a clone of otshift: pip install ".[{extra}]"')

@@ -8,6 +8,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from otshift.errors import option
+
 Arguments = ParamSpec("Arguments")
 Choice = TypeVar("Choice")
 
@@ -79,6 +81,14 @@ def flag(name: str, value: object) -> bool:
 def count(name: str, value: Any) -> int | None:
     if value is not None and not (isinstance(value, Integral) and int(value) >= 0):
         raise ValueError(f"{name} must be None or a whole number from 0, not {value!r}.")
+    return None if value is None else int(value)
+
+
+def positive(name: str, value: Any) -> int | None:
+    if value is not None and (
+        isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1
+    ):
+        raise ValueError(f"{option(name)} takes a whole number from 1, not {value!r}.")
     return None if value is None else int(value)
 
 

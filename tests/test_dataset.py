@@ -123,8 +123,8 @@ def replaced(values, row, value):
         (([[1, 2], [3]], [0, 1]), "rows of one shape"),
         ((X.astype(str), Y), "real numbers"),
         ((X + 1j, Y), "real numbers"),
-        ((scipy.sparse.csr_array(X), Y), "dense array"),
-        ("data.csv", "real numbers"),
+        ((scipy.sparse.csr_array(replaced(X, 7, np.nan)), Y), "'b': row 7 has nan"),
+        ((3.5, Y), "real numbers"),
         ((np.ones((60, 20)), Y), "'a' has 4 columns and 'b' has 20"),
         ((X, X[:, 0]), "labels must be classes"),
         ((np.ones((500, 4)), np.arange(500)), "labels must be classes"),
@@ -162,12 +162,6 @@ def test_images_with_their_axes_in_another_order():
     images = np.ones((60, 3, 4, 4))
     with pytest.raises(ValueError, match=r"\(3, 4, 4\).*\(4, 4, 3\)"):
         otdd((images, Y), (images.transpose(0, 2, 3, 1), Y))
-
-
-def test_frames_with_their_columns_in_another_order():
-    frame = pd.DataFrame(X, columns=list("wxyz"))
-    with pytest.raises(ValueError, match="column 'x' where 'b' has 'y'"):
-        otdd((frame, Y), (frame[list("wyxz")], Y))
 
 
 def test_a_copy_is_as_frozen_as_the_original():

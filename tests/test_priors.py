@@ -231,7 +231,7 @@ def test_weights_adjust_and_shift():
         np.testing.assert_allclose(estimate.adjust(rows), [[0.2, 0.8], [0.5, 0.5]], 1e-6)
     assert estimate.adjust([0.5, 0.2]) == pytest.approx([0.8, 0.5])
     assert precomputed(source, hard(950, 50), "bbse").adjust([[0, 1]]).tolist() == [[0, 1]]
-    assert "  yes   0.500   0.800  [0.756, 0.843]    1.60" in repr(estimate)
+    assert "yes     0.500   0.800  [0.756, 0.843]    1.60" in repr(estimate)
     with pytest.raises(ValueError, match=r"row 0 .* softmax"):
         estimate.adjust([[3.0, -1.0]])
     with pytest.raises(ValueError, match="'maybe'"):
@@ -326,10 +326,10 @@ def test_columns_in_another_order():
     assert precomputed((source, SOURCE[1]), target[[2, 0, 1]]).priors == pytest.approx(expected)
     turned = (source[[2, 0, 1]].rename(columns=str), SOURCE[1]), target[[2, 0, 1]].to_numpy()
     assert precomputed(*turned).priors == pytest.approx(expected)
-    with pytest.raises(ValueError, match="column 'p0' where 'target' has 'p2'"):
-        precomputed((source.add_prefix("p"), SOURCE[1]), target[[2, 0, 1]].add_prefix("p"))
-    with pytest.raises(ValueError, match="column 0 where 'target' has 2"):
-        estimate_priors((source, SOURCE[1]), target[[2, 0, 1]])
+    prefixed = (source.add_prefix("p"), SOURCE[1]), target[[2, 0, 1]].add_prefix("p")
+    assert precomputed(*prefixed).priors == pytest.approx(expected)
+    learned = estimate_priors((source, SOURCE[1]), target).priors
+    assert estimate_priors((source, SOURCE[1]), target[[2, 0, 1]]).priors == pytest.approx(learned)
     with pytest.raises(ValueError, match="Put the columns in the order 0, 1, 2"):
         precomputed((source.to_numpy()[:, ::-1], SOURCE[1]), target)
 

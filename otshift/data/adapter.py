@@ -1,38 +1,197 @@
 """The one way in: whatever users pass for a dataset becomes a `Dataset` here."""
 
+from collections.abc import Hashable, Mapping, Sequence, Sized
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from otshift.data.dataset import Dataset
+from otshift.data.embedding import Embedding
+from otshift.data.intake import Intake, name_of, naming
+from otshift.data.names import Columns, find
+from otshift.data.reading import DEFAULTS, Reading, is_path
+from otshift.data.sources.opening import SUFFIXES, is_array
+from otshift.data.sources.source import Bare, Source, by_column
+from otshift.data.spelling import check_case
+from otshift.data.values import length
+from otshift.errors import option
 
 UNLABELLED = "For a target without labels, use otshift.estimate_priors(source, target)."
 
 
-def with_features(data: Any, name: str) -> Dataset:
-    """Take a `Dataset`, an `(x, y)` pair or bare features. `name` is the argument's."""
-    given = isinstance(data, Dataset)
-    if not given:
-        data = Dataset(*data, name=name) if _is_pair(data) else Dataset(data, name=name)
-    if data.x is None:
-        raise ValueError(f"Dataset {data.name or name!r} has no features.")
-    if given:
-        data.recheck(name)
-    return data
+def load(path: Any, label: Hashable = None, **options: Any) -> Dataset:
+    """Read a file or a folder of images into a `Dataset`.
+
+    Files are CSV, TSV and JSON Lines (also gzipped), Parquet, `.npz` and `.npy`. Nothing is ever
+    unpickled. Every function that takes datasets takes paths too, and these options, from `label`
+    to `header`. A column is given by its name, in any letter case, or by its position.
+
+    Parameters
+    ----------
+    path : str or path
+    label : column, optional
+        The labels. An `.npz` file's default is `y`, and a folder's is the folder of each image.
+    weights : column, optional
+    features : list of columns, optional
+        By default, all columns that have no other role, except an index that pandas saved.
+    drop : list of columns, optional
+        Columns to leave out.
+    one_hot : list of columns, optional
+        Categories, each of which becomes a feature that is 0 or 1.
+    drop_incomplete : bool
+        Whether to leave out rows with an empty or broken cell. By default they are an error.
+    label_text : {"checked", "lower", "exact"}
+        By default, a file's labels lose stray spaces, and it is an error if two differ only in
+        letter case or if one looks like no class, as "NA" does. "lower" merges letter cases.
+        "exact" takes every label as written.
+    embed : function, torch module or str, optional
+        Turns batches of rows, texts or images into vectors. A string names a Hugging Face model.
+    batch_size : int
+        The rows that `embed` gets at a time.
+    sep, decimal, thousands : str, optional
+        A text file's separator, which is otherwise found, and the marks in its numbers.
+    encoding : str, optional
+        Of a text file that is not UTF-8.
+    skip : int, optional
+        The lines above the header, which are otherwise found.
+    header : bool, optional
+        Whether the first row names the columns, which is otherwise found.
+    classes, name
+        As for `Dataset`.
+
+    Raises
+    ------
+    ValueError
+        If the file is broken or ambiguous. The message names the place, and the option to pass.
+
+    Returns
+    -------
+    Dataset
+        Its `notes` say what was left out.
+    """
+    return Dataset(path, label=label, **options)
 
 
-def with_labels(data: Any, name: str) -> Dataset:
-    """Take a `Dataset`, an `(x, y)` pair, bare labels or bare probability rows."""
-    if _is_pair(data):
-        data = Dataset(*data, name=name)
-    elif not isinstance(data, Dataset):
+class Adapter:
+    """Reads the datasets of one call alike: the same options, and columns in the same order."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.reading = reading = Reading.checked(options)
+        self._embedding = (
+            None if reading.embed is None else Embedding(reading.embed, reading.batch_size)
+        )
+        self._first: tuple[str, Columns] | None = None  # A dataset's name and feature columns.
+
+    def with_features(
+        self,
+        sides: Mapping[str, Any],
+        *,
+        optional_labels: Sequence[str] = (),
+        unlabelled: Sequence[str] = (),
+        align: bool = True,
+        overrides: Mapping[str, Mapping[str, Any]] = {},
+    ) -> list[Dataset]:
+        """Return a dataset for each argument, by its name. All are opened before any is read.
+
+        The arguments in `optional_labels` may lack the `label` column, and that of the `unlabelled`
+        is not even read. `overrides` are options for one argument alone.
+        """
+        opened, used, later = [], set[Hashable](), self._first is not None
+        for argument, data in sides.items():
+            x, y = data if _is_pair(data) else (data, None)
+            name = data.name or argument if isinstance(data, Dataset) else name_of(x) or argument
+            if (x.stored if isinstance(x, Dataset) else x) is None:
+                raise ValueError(f"Dataset {name!r} has no features.")
+            own = overrides.get(argument)
+            reading = Reading.checked({**vars(self.reading), **own}) if own else self.reading
+            with naming(name):
+                intake = self._opened(
+                    x, y, reading, argument not in (*optional_labels, *unlabelled)
+                )
+                if intake is not None and argument in unlabelled:
+                    intake.ignore_labels()
+                if own and intake is not None:
+                    Reading.checked(own).check_used(intake.used)
+            if intake is not None:
+                used |= intake.used
+                if align and self._first is not None:
+                    intake.align(self._first[1], (self._first[0], name))
+            if self._first is None:  # A dataset's columns are no longer those of its file.
+                self._first = name, () if intake is None else intake.inputs
+            opened.append((x, intake, name))
+        if not later:
+            self.reading.check_used(used)
+        return [self._read(*side) for side in opened]
+
+    def with_labels(self, sides: Mapping[str, Any]) -> list[Dataset]:
+        """Return each argument's labels or probability rows. No features are read."""
+        if self._embedding is not None:
+            raise ValueError(f"{option('embed')} would be ignored, since features play no part.")
+        datasets, used = [], set[Hashable]()
+        for argument, data in sides.items():
+            if not isinstance(data, Dataset):
+                data = self._labels(data, argument, used)
+            if data.y is None:
+                raise ValueError(f"Dataset {data.name or argument!r} has no labels. {UNLABELLED}")
+            datasets.append(data)
+        self.reading.check_used(used)
+        check_spelling(datasets[0], datasets[-1])
+        return datasets
+
+    def _opened(self, x: Any, y: Any, reading: Reading, needs_label: bool) -> Intake | None:
+        """Return None for a `Dataset` that the options leave as it is."""
+        if not isinstance(x, Dataset):
+            return Intake(x, y, None, reading, needs_label, self._first[1] if self._first else ())
+        drop = tuple(name for name in reading.drop if find(name, x.columns) is not None)
+        own = replace(
+            DEFAULTS, drop=drop, features=reading.features if x.columns else (), embed=reading.embed
+        )
+        if own == DEFAULTS:
+            return None
+        rows = x.x.reshape(len(x), *x.row_shape) if len(x.row_shape) > 1 else x.stored
+        source: Source = by_column(x.x, x.columns) if x.columns else Bare(rows)
+        return Intake(source, None, None, own)
+
+    def _read(self, x: Any, intake: Intake | None, name: str) -> Dataset:
+        if intake is None:
+            x.recheck(name)
+            return x
+        with naming(name):
+            contents = intake.read(self._embedding)
+        dataset = Dataset(contents, name=name)
+        return (
+            x.with_features(dataset.stored, dataset.columns) if isinstance(x, Dataset) else dataset
+        )
+
+    def _labels(self, data: Any, argument: str, used: set[Hashable]) -> Dataset:
+        x, labels = data if _is_pair(data) else (None, data)
+        name = name_of(labels) or argument
+        if labels is None and x is not None:
+            raise ValueError(f"Dataset {name!r} has no labels. {UNLABELLED}")
         try:
-            data = Dataset(None, data, name=name)
+            with naming(name):
+                intake = Intake(None, labels, None, self.reading if x is None else DEFAULTS)
+                contents = intake.read()
+            dataset = Dataset(contents, name=name)
         except ValueError as error:
-            if _depth(data) < 2 and "must be classes" not in str(error):
+            if x is not None or (_depth(data) < 2 and "must be classes" not in str(error)):
                 raise
-            raise ValueError(f"{error} Are these features? {UNLABELLED}") from error.__cause__
-    if data.y is None:
-        raise ValueError(f"Dataset {data.name or name!r} has no labels. {UNLABELLED}")
-    return data
+            mend = "" if is_array(data) else f" Name the labels with {option('label')}."
+            raise ValueError(f"{error} Are these features?{mend} {UNLABELLED}") from error.__cause__
+        used |= intake.used
+        if _depth(x) and (count := length(x)) != len(dataset):
+            raise ValueError(
+                f"Dataset {name!r}: it has {count} rows of features but {len(dataset)} labels."
+            )
+        return dataset
+
+
+def check_spelling(a: Dataset, b: Dataset) -> None:
+    """Refuse labels from files that would match but for their letter case."""
+    if a.typed or b.typed:
+        alone = {*a.classes} ^ {*b.classes}
+        names = [name for name in a.classes + b.classes if name in alone]
+        check_case(names, "Labels are matched by name, but the two datasets have")
 
 
 def _is_pair(data: Any) -> bool:
@@ -40,7 +199,15 @@ def _is_pair(data: Any) -> bool:
     if not isinstance(data, tuple | list) or len(data) != 2:
         return False
     x, y = map(_depth, data)
-    return x > 0 or data[0] is None if isinstance(data, tuple) else x > y > 0
+    if isinstance(data, list):
+        return x > y > 0
+    if is_path(data[0]):
+        return y > 0 or Path(data[0]).suffix.lower() in SUFFIXES  # Or else two labels.
+    return x > 0 or data[0] is None or (isinstance(data[0], Sized) and not _is_one_value(data[0]))
+
+
+def _is_one_value(value: Any) -> bool:
+    return isinstance(value, bytes) or getattr(value, "shape", None) == ()
 
 
 def _depth(values: Any) -> int:

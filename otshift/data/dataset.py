@@ -1,7 +1,7 @@
 """A dataset: features, labels and weights, checked once."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+import copy
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,12 +9,15 @@ import numpy as np
 from otshift.arrays import Floats
 from otshift.data.features import (
     as_features,
-    checked_features,
+    check_features,
     checksum,
-    column_names,
     normalised_weights,
 )
+from otshift.data.intake import Contents, Intake, name_of, naming
 from otshift.data.labels import Classes, read_labels
+from otshift.data.lazy import LazyRows
+from otshift.data.names import Columns
+from otshift.data.reading import Reading
 from otshift.runtime.devices import HOST, Array, device_of
 
 Value = TypeVar("Value")
@@ -29,17 +32,21 @@ class Dataset:
 
     Parameters
     ----------
-    x : array, tensor or list of shape (rows, ...), or None
-        The features, flattened to one vector for each row. Label shift needs none.
+    x : array, sparse matrix, tensor or list of shape (rows, ...), container, path or None
+        The features, flattened to one vector for each row. Label shift needs none. A data frame,
+        a `Bunch`, a torch `Dataset` or `DataLoader`, a Hugging Face dataset or a file may bring
+        labels too.
     y : array, tensor or list, optional
         A label of any hashable kind for each row or, for label shift, a row of probabilities.
-    weights : array, tensor or list of shape (rows,), optional
+    weights : array, tensor or list of shape (rows,), or a column's name, optional
         Normalised to sum to 1. A row of weight 0 is as if absent.
     classes : iterable, optional
         The names of the classes, in the order that class tables should have. They name the
         columns of probability rows. Labels are among them, or else are positions in them.
     name : str, optional
         What error messages call this dataset.
+    **reading
+        Such as `label`, `drop` and `embed`. `otshift.load` describes them.
 
     Attributes
     ----------
@@ -55,7 +62,9 @@ class Dataset:
     row_shape : tuple
         The shape of a row before it was flattened.
     columns : tuple
-        The features' names, if they came in a data frame.
+        The features' names, if they came in a table.
+    notes : tuple of str
+        What was left out or made up in reading it, such as a saved index.
     """
 
     def __init__(
@@ -66,29 +75,42 @@ class Dataset:
         weights: Any = None,
         classes: Iterable[Hashable] | None = None,
         name: str | None = None,
+        **reading: Any,
     ) -> None:
-        self.name = name
+        self.name = name or name_of(x)
+        if isinstance(weights, str):
+            reading, weights = {**reading, "weights": weights}, None
+        options = Reading.checked(reading)
+        with naming(self.name):
+            if not isinstance(x, Contents):
+                intake = Intake(x, y, weights, options)
+                options.check_used(intake.used)
+                x = intake.read()
+            self._fill(x, classes)
+        self._freeze()
+
+    def _fill(self, contents: Contents, classes: Iterable[Hashable] | None) -> None:
         self._x: Array = None
         self._y: np.ndarray | None = None
         self._classes: Classes = ()
+        self._label_device = device_of(contents.y)
         self.row_shape: tuple[int, ...] = ()
-        self.columns = column_names(x)
-        self._label_device = device_of(y)
-        with _naming(name):
-            if x is not None:
-                features = as_features(x)
-                self._x, self.row_shape = checked_features(features), tuple(features.shape[1:])
-            if y is not None:
-                self._y, self._classes = read_labels(y, classes)
-            elif classes is not None:
-                raise ValueError("classes= is given, but no labels.")
-            counts = [len(part) for part in (self._x, self._y) if part is not None]
-            if not counts:
-                raise ValueError("it has neither features nor labels.")
-            if counts[0] != counts[-1]:
-                raise ValueError(f"it has {counts[0]} rows of features but {counts[1]} labels.")
-            self._weights = normalised_weights(weights, counts[0])
-        self._freeze()
+        self.columns, self.notes, self.typed = contents.columns, contents.notes, contents.typed
+        if contents.x is not None:
+            self._x, self.row_shape = as_features(contents.x)
+            if not contents.checked:
+                check_features(self._x)
+        if contents.y is not None:
+            classes = contents.classes if classes is None else classes
+            self._y, self._classes = read_labels(contents.y, classes)
+        elif classes is not None:
+            raise ValueError("classes= is given, but no labels.")
+        counts = [len(part) for part in (self._x, self._y) if part is not None]
+        if not counts:
+            raise ValueError("it has neither features nor labels.")
+        if counts[0] != counts[-1]:
+            raise ValueError(f"it has {counts[0]} rows of features but {counts[1]} labels.")
+        self._weights = normalised_weights(contents.weights, counts[0])
 
     def _freeze(self) -> None:
         """Make the arrays read-only, since what is remembered depends on them."""
@@ -107,6 +129,11 @@ class Dataset:
 
     @property
     def x(self) -> Array:
+        return self.remember(_dense) if isinstance(self._x, LazyRows) else self._x
+
+    @property
+    def stored(self) -> Array:
+        """The features, to take a few rows at a time. Unlike `x`, this never makes a copy."""
         return self._x
 
     @property
@@ -131,9 +158,9 @@ class Dataset:
     def __repr__(self) -> str:
         parts = [repr(self.name)] if self.name else []
         parts.append(f"{len(self)} rows")
-        parts += [] if self.x is None else [f"{self.x.shape[1]} columns"]
+        parts += [] if self._x is None else [f"{self._x.shape[1]} columns"]
         parts += [] if self.y is None else [f"{len(self.classes)} classes"]
-        return f"Dataset({', '.join(parts)})"
+        return f"Dataset({'; '.join([', '.join(parts), *self.notes])})"
 
     def remember(self, compute: Callable[..., Value], *arguments: Hashable) -> Value:
         """Return `compute(self, *arguments)`, computed once for as long as the features stand."""
@@ -144,16 +171,24 @@ class Dataset:
 
     def recheck(self, fallback_name: str) -> None:
         """Forget what was remembered if the features have been changed in place."""
-        if self.x is not None and (latest := checksum(self.x)) != self._checksum:
-            with _naming(self.name or fallback_name):
-                checked_features(self.x)
+        if self._x is not None and (latest := checksum(self._x)) != self._checksum:
+            with naming(self.name or fallback_name):
+                check_features(self._x)
             self._memory, self._checksum = {}, latest
 
+    def with_features(self, x: Array, columns: Columns) -> "Dataset":
+        """Return the same rows with other features, which need no checks."""
+        other = copy.copy(self)
+        other._x, other.columns = x, columns
+        if x.shape[1] != self._x.shape[1]:
+            other.row_shape = x.shape[1:]
+        return other
 
-@contextmanager
-def _naming(name: str | None) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        subject = "Dataset" if name is None else f"Dataset {name!r}"
-        raise ValueError(f"{subject}: {error}") from error.__cause__
+    def with_labels(self, y: Any, note: str) -> "Dataset":
+        other = copy.copy(self)
+        (other._y, other._classes), other.notes = read_labels(y, np.unique(y)), (*self.notes, note)
+        return other
+
+
+def _dense(dataset: Dataset) -> Floats:
+    return dataset.stored.whole()

@@ -1,16 +1,17 @@
 """Users' features and weights as checked numpy arrays."""
 
 import math
+import sys
 import zlib
-from collections.abc import Hashable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from otshift.arrays import Floats
+from otshift.arrays import Floats, row_blocks
+from otshift.data.lazy import LazyRows, dense_floats
+from otshift.data.names import Columns, named
 from otshift.runtime.devices import HOST, Array, device_of, is_tensor, namespace, on_host
-
-Columns = tuple[Hashable, ...]
 
 MAGNITUDE = 1e70  # Beyond this, or wholly below its inverse, powers of distances leave float64.
 
@@ -20,11 +21,17 @@ def as_numpy(values: Any) -> np.ndarray:
     if isinstance(values, list) and values and is_tensor(values[0]):
         return np.array([as_numpy(row) for row in values])
     if is_tensor(values):
+        values = values.to_dense()
         narrow = values.is_floating_point() and values.itemsize < 4  # numpy has no bfloat16.
         return on_host(values.float() if narrow else values)
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         return np.where(values.mask, np.array(None), values.data)
     return np.asarray(values)
+
+
+def is_sparse(values: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(values)
 
 
 def is_missing(value: Any) -> bool:
@@ -35,9 +42,7 @@ def is_missing(value: Any) -> bool:
 
 
 def column_names(x: Any) -> Columns:
-    """Return a data frame's column names, unless they are only 0, 1, 2 and so on."""
-    names = tuple(getattr(x, "columns", ()))
-    return () if names == tuple(range(len(names))) else names
+    return named(getattr(x, "columns", ()))
 
 
 def as_floats(values: Any, what: str) -> Floats:
@@ -49,47 +54,69 @@ def as_floats(values: Any, what: str) -> Floats:
             raise TypeError(f"got {got}")
         if array.dtype == object:
             array = np.where(np.vectorize(is_missing, [bool])(array), np.nan, array)
-        dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
-        return np.ascontiguousarray(array, dtype)
+        return dense_floats(array)
     except (TypeError, ValueError) as error:
-        problem = f"{what} must be a dense array of real numbers, with rows of one shape ({error})."
+        problem = f"{what} must be an array of real numbers, with rows of one shape ({error})."
         raise ValueError(problem) from error
 
 
-def as_features(values: Any) -> Array:
-    """Do `as_floats`, but leave a tensor that is on a GPU there."""
+def as_features(values: Any) -> tuple[Array, tuple[int, ...]]:
+    """Return a row of floats for each example, and the shape that a row had.
+
+    A tensor on a GPU stays there. A sparse matrix or a memory-mapped file is not converted yet.
+    """
+    if isinstance(values, LazyRows):
+        return values, (values.width,)
+    if is_sparse(values) and values.ndim == 2 and values.dtype.kind in "biuf":
+        return LazyRows(values.tocsr(copy=True), values.shape[1]), values.shape[1:]
+    mapped = isinstance(values, np.memmap) and values.ndim and values.dtype.kind in "biuf"
+    if mapped and not (values.flags.c_contiguous and values.dtype in (np.float32, np.float64)):
+        return LazyRows(values, math.prod(values.shape[1:])), values.shape[1:]
     if device_of(values) == HOST or values.ndim == 0 or values.is_complex() or values.is_sparse:
-        return as_floats(values, "the features")
-    single = values.itemsize < (8 if values.is_floating_point() else 4)
-    return (values.detach().float() if single else values.detach().double()).contiguous()
+        x: Array = as_floats(values, "the features")
+    else:
+        single = values.itemsize < (8 if values.is_floating_point() else 4)
+        x = (values.detach().float() if single else values.detach().double()).contiguous()
+    return x.reshape(len(x), math.prod(x.shape[1:])), tuple(x.shape[1:])
 
 
 def checksum(x: Array) -> int:
-    if not is_tensor(x):
-        return zlib.crc32(x.data)
-    bits = x.view(namespace(x).int32)  # A change shows in the sum of its row or of its column.
-    sums = (bits.sum(dim=axis, dtype=bits.dtype) for axis in (0, 1))
-    return zlib.crc32(np.concatenate([on_host(part) for part in sums]).data)
+    if is_tensor(x):
+        bits = x.view(namespace(x).int32)  # A change shows in the sum of its row or of its column.
+        sums = (bits.sum(dim=axis, dtype=bits.dtype) for axis in (0, 1))
+        return zlib.crc32(np.concatenate([on_host(part) for part in sums]).data)
+    total = 0
+    for block in _stored_blocks(x):
+        total = zlib.crc32(np.ascontiguousarray(block).data, total)
+    return total
 
 
-def checked_features(x: Array) -> Array:
-    """Return the rows flattened, as a view, if they are finite and of a workable size."""
+def check_features(x: Array) -> None:
+    """Refuse features that are not finite, or not of a workable size."""
     if not len(x):
         raise ValueError("it has no rows.")
-    if 0 in x.shape:
+    if not x.shape[1]:
         raise ValueError("the features have no columns.")
-    x = x.reshape(len(x), -1)
-    largest = float(namespace(x).maximum(x.max(), -x.min()))
-    if not largest <= MAGNITUDE:
-        x = on_host(x)
-        row, column = divmod(int(np.argmin(np.abs(x) <= np.float64(MAGNITUDE))), x.shape[1])
-        raise ValueError(
-            f"row {row} has {x[row, column]} in column {column}. "
-            f"Features must be finite, not NaN, and within ±{MAGNITUDE:g}."
-        )
-    if 0 < largest < 1 / MAGNITUDE:
+    blocks = [x] if is_tensor(x) else map(dense_floats, _stored_blocks(x))
+    sizes = [float(end) for block in blocks for end in (block.max(), -block.min())]
+    if not all(size <= MAGNITUDE for size in sizes):
+        for rows in row_blocks(*x.shape):
+            block = on_host(x[rows])
+            for row, column in np.argwhere(~(np.abs(block) <= np.float64(MAGNITUDE)))[:1]:
+                raise ValueError(
+                    f"row {rows.start + row} has {block[row, column]} in column {column}. "
+                    f"Features must be finite, not NaN, and within ±{MAGNITUDE:g}."
+                )
+    if 0 < (largest := max(sizes, default=0)) < 1 / MAGNITUDE:
         raise ValueError(f"no feature exceeds {largest:g}, too small for float64. Rescale them.")
-    return x
+
+
+def _stored_blocks(x: Array) -> Iterator[np.ndarray]:
+    """Yield the numbers behind some features, in blocks that stay in cache."""
+    while isinstance(x, LazyRows):
+        x = x.stored
+    x = x.data if is_sparse(x) else np.asarray(x)
+    return (x[rows] for rows in row_blocks(len(x), math.prod(x.shape[1:])))
 
 
 def normalised_weights(weights: Any, count: int) -> Floats:

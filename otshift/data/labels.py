@@ -1,6 +1,7 @@
 """Users' labels as class numbers, or as probability rows, with the classes' own names."""
 
 from collections.abc import Hashable, Iterable, Set
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,59 @@ Classes = tuple[Hashable, ...]
 SUM_TOLERANCE = 5e-3  # Admits probabilities that were stored in half precision.
 
 
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """Row `i` has the label `values[codes[i]]`. Values may repeat, be unused or be missing."""
+
+    codes: Integers
+    values: list[Any]
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> "Coded":
+        if labels.dtype.kind in "iu" and len(labels) and 0 <= labels.min() <= labels.max() < 4096:
+            return cls(labels, list(range(int(labels.max()) + 1)))
+        if labels.dtype.kind in "biuf":
+            values, codes = np.unique(labels, return_inverse=True)
+            return cls(codes, list(map(_plain, values)))
+        items = labels.tolist() if labels.dtype.kind in "OUST" else list(labels)
+        try:
+            places = {label: k for k, label in enumerate(dict.fromkeys(items))}
+        except TypeError as error:
+            raise ValueError(f"labels must be hashable ({error}).") from error
+        codes = np.fromiter(map(places.__getitem__, items), np.intp, len(items))
+        return cls(codes, list(map(_plain, places)))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Coded":
+        return Coded(self.codes[rows], self.values)
+
+    def used(self) -> list[int]:
+        """Return the places of the values that some row has."""
+        return np.flatnonzero(np.bincount(self.codes.astype(np.intp, copy=False))).tolist()
+
+    def rows_with(self, places: list[int]) -> Integers:
+        return np.flatnonzero(np.isin(self.codes, places) if places else [])
+
+
+def is_no_label(label: Any) -> bool:
+    return is_missing(label) or label in (np.inf, -np.inf)
+
+
 def read_labels(y: Any, classes: Iterable[Hashable] | None) -> tuple[np.ndarray, Classes]:
     """Return each row's class number, or its row of probabilities, and the classes' names."""
     classes = in_order(classes) if isinstance(classes, Set) else classes
     names = None if classes is None else tuple(map(_plain, classes))
     if names is not None and len(set(names)) < len(names):
         raise ValueError(f"classes= names a class twice: {describe(names)}.")
-    labels = as_array(y)
-    if labels.ndim == 0:
+    labels: Any = y if isinstance(y, Coded) else as_array(y)
+    if getattr(labels, "ndim", 1) == 0:
         raise ValueError(f"the labels must be a sequence with one for each row, not {y!r}.")
     if not len(labels):
         raise ValueError("it has no rows.")
-    if labels.size == len(labels):
-        codes, found = encoded(labels.ravel())
+    if isinstance(labels, Coded) or labels.size == len(labels):
+        codes, found = encoded(labels if isinstance(labels, Coded) else Coded.of(labels.ravel()))
         if names is not None:
             return _positions(found, names, codes)[codes], names
         _insist_on_classes(found, len(codes))
@@ -82,26 +123,17 @@ def _plain(label: Any) -> Hashable:
     return label.item() if unwrap else label
 
 
-def encoded(labels: np.ndarray) -> tuple[Integers, Classes]:
-    numpy_sorts = labels.dtype.kind in "biufUS"
-    if numpy_sorts:
-        values, codes = np.unique(labels, return_inverse=True)
-        found = list(map(_plain, values))
-    else:
-        seen: dict[Hashable, int] = {}
-        try:
-            codes = np.array([seen.setdefault(_plain(label), len(seen)) for label in labels])
-        except TypeError as error:
-            raise ValueError(f"labels must be hashable ({error}).") from error
-        found = list(seen)
-    missing = np.array([is_missing(label) or label in (np.inf, -np.inf) for label in found])
-    if missing.any():
-        row = missing[codes].argmax()
-        raise ValueError(f"row {row} has a missing or infinite label ({found[codes[row]]}).")
-    if numpy_sorts:
-        return codes, tuple(found)
-    names = in_order(found)
-    return _positions(tuple(found), names, codes)[codes], names
+def encoded(labels: Coded) -> tuple[Integers, Classes]:
+    """Return the classes that occur, in order, and each row's place among them."""
+    values, used = labels.values, labels.used()
+    for row in labels.rows_with([k for k in used if is_no_label(values[k])])[:1]:
+        raise ValueError(
+            f"row {row} has a missing or infinite label ({values[labels.codes[row]]})."
+        )
+    names = in_order(dict.fromkeys(values[k] for k in used))
+    position, places = {name: k for k, name in enumerate(names)}, np.zeros(len(values), np.intp)
+    places[used] = [position[values[k]] for k in used]
+    return places.take(labels.codes), names
 
 
 def _positions(found: Classes, names: Classes, codes: Integers) -> Integers:
@@ -132,7 +164,7 @@ def _insist_on_classes(found: Classes, rows: int) -> None:
         raise ValueError(
             f"labels must be classes, but {rows} rows have {count} different ones "
             f"({describe(found)}), like a continuous target or an ID column. Bin them or, if they "
-            "really are classes, list them: Dataset(x, y, classes=...)."
+            "really are classes, list them in Python: Dataset(x, y, classes=...)."
         )
 
 

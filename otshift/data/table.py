@@ -8,12 +8,13 @@ import numpy as np
 
 from otshift.arrays import Floats
 from otshift.data.labels import Classes
+from otshift.display.summary import Summarised, Summary
 
 SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassTable:
+class ClassTable(Summarised):
     """A number for each pair of classes, under the labels' own names.
 
     `table["cat", "dog"]` is one entry, and `numpy.asarray(table)` is the matrix.
@@ -56,17 +57,10 @@ class ClassTable:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype, copy=copy)
 
-    def __repr__(self) -> str:
+    def summary(self) -> Summary:
         cells = [["", *map(str, self.columns[:SHOWN])]]
         for name, row in zip(self.index[:SHOWN], self.values, strict=False):
             cells.append([str(name), *(f"{value:.4g}" for value in row[:SHOWN])])
-        lines = [aligned(cells)]
-        if max(self.shape) > SHOWN:
-            lines.append("[{} by {} classes]".format(*self.shape))
-        return "\n".join(lines)
-
-
-def aligned(cells: list[list[str]]) -> str:
-    """Lay rows of text out in right-aligned columns."""
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, line, widths)) for line in cells)
+        return Summary(
+            (), cells, ["[{} by {} classes]".format(*self.shape)] * (max(self.shape) > SHOWN)
+        )

@@ -3,9 +3,9 @@
 from typing import Any
 
 from otshift.data.dataset import Dataset
-from otshift.data.layout import Layout, check_same_layout
 from otshift.distance.class_costs import METHODS
 from otshift.distance.metric import METRICS
+from otshift.errors import on_command_line, option
 from otshift.options import choice
 
 MOST_CLASS_PAIRS = 10**8
@@ -26,15 +26,17 @@ def check_options(method: str, p: int, metric: Any, label_weight: float, has_tab
 def check_datasets(a: Dataset, b: Dataset, names: tuple[str, str], needs_labels: bool) -> None:
     for dataset, name in zip((a, b), names, strict=True):
         if dataset.y is None and needs_labels:
+            give = "Name them" if on_command_line.get() else "Pass an (x, y) tuple or name them"
             raise ValueError(
-                f"Dataset {name!r} has no labels. Pass an (x, y) tuple, or set label_weight=0."
+                f"Dataset {name!r} has no labels. {give} with "
+                f"{option('label')}, cluster its rows with {option('pseudo_labels', True)}, "
+                f"or set {option('label_weight', 0)}."
             )
         if dataset.y is not None and dataset.y.ndim > 1:
             raise ValueError(
                 f"Dataset {name!r} has probability rows, but the OTDD needs one class for each "
                 "row, such as y.argmax(axis=1)."
             )
-    check_same_layout(Layout.of(a, names[0]), Layout.of(b, names[1]))
     if len(a.classes) * len(b.classes) > MOST_CLASS_PAIRS:
         raise ValueError(
             f"{len(a.classes)} by {len(b.classes)} classes is past the limit of "

@@ -31,6 +31,7 @@ class Comparison:
 
     a: Sample
     b: Sample
+    populations: tuple[Sample, Sample]  # Whose moments count. With `max_samples`, all rows.
     space: Geometry
     method: str
     given: ClassCosts | None
@@ -108,7 +109,7 @@ class Comparison:
         elif self.method == "exact":
             table = by_transport(a, b, features, for_classes, self.options.without_entropy())
         else:
-            table = from_moments(self.method, a, b, for_classes)
+            table = from_moments(self.method, self.populations[i], self.populations[j], for_classes)
         labels = self.label_weight * table.lower
         return replace(cost, table=labels, row_class=a.codes, column_class=b.codes), table
 

@@ -10,6 +10,8 @@ import numpy as np
 from otshift.arrays import Floats, Integers, blocks, variance
 from otshift.data.dataset import Dataset
 from otshift.data.labels import Classes
+from otshift.data.lazy import LazyRows
+from otshift.data.sampling import stratified
 from otshift.runtime.devices import (
     Array,
     beside,
@@ -48,16 +50,31 @@ class Sample:
 
     @classmethod
     def of(cls, dataset: Dataset, device: str) -> "Sample":
-        assert dataset.x is not None
         rows = np.flatnonzero(dataset.weights)
-        x = dataset.x if len(rows) == len(dataset) else dataset.x[beside(rows, dataset.x)]
-        x = placed(x, device)
+        x = dataset.x if len(rows) == len(dataset) else _rows_of(dataset, rows)
+        return cls._over(dataset, rows, placed(x, device), dataset.weights[rows])
+
+    @classmethod
+    def drawn(cls, dataset: Dataset, device: str, most: int, seed: int, name: str) -> "Sample":
+        """Return a stratified sample of at most `most` rows. It has every class."""
+        rows, weights = stratified(dataset, most, seed, name)
+        return cls._over(dataset, rows, placed(_rows_of(dataset, rows), device), weights)
+
+    @classmethod
+    def streamed(cls, dataset: Dataset) -> "Sample":
+        """Return all rows, for their statistics alone. They are read a few at a time."""
+        rows, x = np.flatnonzero(dataset.weights), dataset.stored
+        lazy = LazyRows(x, x.shape[1], on_host, None if len(rows) == len(dataset) else rows)
+        return cls._over(dataset, rows, lazy, dataset.weights[rows])
+
+    @classmethod
+    def _over(cls, dataset: Dataset, rows: Integers, x: Array, weights: Floats) -> "Sample":
         if dataset.y is None:
-            return cls(rows, x, dataset.weights[rows], np.zeros(len(rows), np.intp), (None,))
+            return cls(rows, x, weights, np.zeros(len(rows), np.intp), (None,))
         codes = dataset.y[rows]
         present = np.bincount(codes) > 0
         classes = tuple(dataset.classes[k] for k in np.flatnonzero(present))
-        return cls(rows, x, dataset.weights[rows], (np.cumsum(present) - 1)[codes], classes)
+        return cls(rows, x, weights, (np.cumsum(present) - 1)[codes], classes)
 
     @cached_property
     def members(self) -> list[tuple[Integers, Floats]]:
@@ -74,7 +91,7 @@ class Sample:
 
         def of_class(members: tuple[Integers, Floats]) -> tuple[Any, ...]:
             rows, weights = members
-            anchor = self.x[rows[weights.argmax()]].astype(np.float64)
+            anchor = self.x[rows[[weights.argmax()]]][0].astype(np.float64)
             offset = sum(w @ block for w, block in self._blocks(members, anchor, 0))
             variances = sum(w @ block**2 for w, block in self._blocks(members, anchor, offset))
             return anchor, offset, variances
@@ -137,6 +154,10 @@ class Sample:
             block = self.x[rows[part]] - anchor
             block -= offset
             yield weights[part], block
+
+
+def _rows_of(dataset: Dataset, rows: Integers) -> Array:
+    return dataset.stored[beside(rows, dataset.stored)]
 
 
 def pooled_spread(a: Sample, b: Sample) -> float:

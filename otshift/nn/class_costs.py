@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from otshift.arrays import Integers, alike
-from otshift.data.labels import as_array, encoded
+from otshift.data.labels import Coded, as_array, encoded
 from otshift.distance.polar import polar_factors
 from otshift.nn.batches import Batch
 from otshift.nn.distances import squared_euclidean
@@ -28,7 +28,7 @@ class Classes:
         labels = as_array(batch.y)
         if labels.size != len(labels) or (labels.dtype.kind == "f" and (labels % 1 > 0).any()):
             raise ValueError("The OTDD needs one class for each row, such as y.argmax(dim=1).")
-        codes = encoded(labels.ravel())[0]
+        codes = encoded(Coded.of(labels.ravel()))[0]
         self.x, self.codes, self.counts = batch.x, beside(codes, batch.x), np.bincount(codes)
         self.members = np.split(np.argsort(codes, kind="stable"), np.cumsum(self.counts)[:-1])
 

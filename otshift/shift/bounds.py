@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from otshift.data.adapter import with_labels
+from otshift.data.adapter import Adapter
 from otshift.data.dataset import Dataset
 from otshift.data.features import as_floats, column_names
 from otshift.data.labels import Classes, as_array, describe, in_order, probabilities_over
+from otshift.data.sources.frames import is_frame
+from otshift.data.sources.opening import is_array
 from otshift.options import number
 from otshift.shift.cloud import Cloud, united
 from otshift.shift.priors.methods import reweighted
@@ -83,7 +85,7 @@ class AnticausalBound:
 
 
 def target_risk_bound(
-    source: Any, target: Any, source_predictions: Any, target_predictions: Any
+    source: Any, target: Any, source_predictions: Any, target_predictions: Any, **reading: Any
 ) -> RiskBound:
     """Return the terms of the bound on a model's target loss (Proposition 3 i).
 
@@ -95,12 +97,14 @@ def target_risk_bound(
     source_predictions, target_predictions : labels or probability rows
         Unnamed columns are the source's classes, in order. The first has a row for each of the
         source's, and shares its weights. A `Dataset` can give the second weights of its own.
+    **reading
+        How `source` and `target` are read. See `otshift.load`.
 
     Returns
     -------
     RiskBound
     """
-    source, target = _sides(source, target)
+    source, target = _sides(source, target, reading)
     on_source = _predictions(source_predictions, "source_predictions", source.classes)
     on_target = _predictions(target_predictions, "target_predictions", source.classes)
     if len(on_source) != len(source):
@@ -113,7 +117,7 @@ def target_risk_bound(
     )
 
 
-def anticausal_bound(source: Any, target: Any, *, p: float = 1) -> AnticausalBound:
+def anticausal_bound(source: Any, target: Any, *, p: float = 1, **reading: Any) -> AnticausalBound:
     """Return an upper bound on the label shift if p(x | y) is unchanged (Proposition 3 iv).
 
     The target's labelling function then follows from the source's by Bayes' rule.
@@ -124,7 +128,7 @@ def anticausal_bound(source: Any, target: Any, *, p: float = 1) -> AnticausalBou
         The source's labelling function on its rows.
     target : the same, or a PriorEstimate
         Only its class shares count.
-    p : float
+    p, **reading
         As for `label_shift`.
 
     Returns
@@ -132,7 +136,7 @@ def anticausal_bound(source: Any, target: Any, *, p: float = 1) -> AnticausalBou
     AnticausalBound
     """
     p = number("p", p, least=1)
-    old, new = map(Cloud.of, _sides(source, target))
+    old, new = map(Cloud.of, _sides(source, target, reading))
     classes = united(old.classes, new.classes, ("source", "target"))
     if unseen := in_order({*classes} - {*old.classes}):
         raise ValueError(
@@ -150,7 +154,7 @@ def anticausal_bound(source: Any, target: Any, *, p: float = 1) -> AnticausalBou
 
 
 def least_target_loss(
-    source: Any, target: Any, *, source_loss: float = 0, latent_distance: float = 0
+    source: Any, target: Any, *, source_loss: float = 0, latent_distance: float = 0, **reading: Any
 ) -> float:
     """Return the target loss that a domain-invariant representation must pay (Theorem 4).
 
@@ -167,19 +171,23 @@ def least_target_loss(
     latent_distance : float
         0 for an invariant representation. For a given model, the `label_shift` between its
         predictions on the two sides serves.
+    **reading
+        As for `label_shift`.
     """
     allowance = number("source_loss", source_loss, least=0)
     allowance += number("latent_distance", latent_distance, least=0)
-    shift = solve_label_shift(*_sides(source, target))
+    shift = solve_label_shift(*_sides(source, target, reading))
     return max(shift.lower - allowance, 0.0)
 
 
-def _sides(source: Any, target: Any) -> tuple[Dataset, Dataset]:
+def _sides(source: Any, target: Any, reading: dict[str, Any]) -> list[Dataset]:
     """An estimate knows the source's classes, which then name its bare probability rows."""
     if not isinstance(target, PriorEstimate):
-        return with_labels(source, "source"), with_labels(target, "target")
+        return Adapter(reading).with_labels({"source": source, "target": target})
     shares = _named(np.arange(len(target.classes)), target.classes, target.priors)
-    return _predictions(source, "source", target.classes), shares
+    if reading:
+        [source] = Adapter(reading).with_labels({"source": source})
+    return [_predictions(source, "source", target.classes), shares]
 
 
 def _named(y: Any, classes: Classes, weights: Any) -> Dataset:
@@ -190,10 +198,13 @@ def _named(y: Any, classes: Classes, weights: Any) -> Dataset:
 
 def _predictions(predictions: Any, name: str, classes: Classes) -> Dataset:
     """Read a model's output: labels, or probabilities of the given classes."""
-    values = np.empty(0) if isinstance(predictions, Dataset | tuple) else as_array(predictions)
+    plain = (is_array(predictions) or is_frame(predictions)) and not isinstance(
+        predictions, Dataset | tuple
+    )
+    values = as_array(predictions) if plain else np.empty(0)
     are_rows = values.ndim == 2 and values.shape[1] > 1
     if not are_rows and not (len(classes) == 2 and _has_fractions(values, classes)):
-        return with_labels(predictions, name)
+        return Adapter({}).with_labels({name: predictions})[0]
     try:
         rows = probabilities_over(classes, as_floats(values, "they"), column_names(predictions))
     except ValueError as error:

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.utils.validation import has_fit_parameter
 
-from otshift.data.adapter import UNLABELLED, with_features
+from otshift.data.adapter import UNLABELLED, Adapter, check_spelling
 from otshift.data.dataset import Dataset
+from otshift.data.preparing import comparable
 from otshift.shift.learning.calibration import Calibration
 from otshift.shift.learning.crossfit import cross_fit
 from otshift.shift.learning.folds import Folds
@@ -15,9 +16,20 @@ from otshift.shift.learning.model import Model, is_fitted, known_classes
 from otshift.shift.learning.rows import Rows, classes_of
 
 
-def relabelled(a: Any, b: Any, labeler: Any, seed: int) -> tuple[Dataset, Dataset]:
+def relabelled(
+    a: Any, b: Any, labeler: Any, seed: int, reading: dict[str, Any], standardize: bool
+) -> tuple[Dataset, Dataset]:
     """Return both sides with probabilities for labels. All is checked before anything is fitted."""
     labelers = labeler if isinstance(labeler, tuple | list) and len(labeler) == 2 else [labeler] * 2
+    fitted = [name for name, one in zip("ab", labelers, strict=True) if is_fitted(one, "labeler")]
+    if standardize or (fitted and labelers[0] is labelers[1]):
+        a, b = comparable({"a": a, "b": b}, reading, standardize, optional_labels=fitted)
+    else:  # Each side has a model of its own, so their columns may differ.
+        adapter = Adapter(reading)
+        a, b = adapter.with_features(
+            {"a": a, "b": b}, optional_labels=fitted, align=adapter.reading.embed is not None
+        )
+    check_spelling(a, b)
     sides = [
         (_checked(data, name, classifier), name, classifier)
         for data, name, classifier in zip((a, b), "ab", labelers, strict=True)
@@ -26,8 +38,7 @@ def relabelled(a: Any, b: Any, labeler: Any, seed: int) -> tuple[Dataset, Datase
     return left, right
 
 
-def _checked(data: Any, name: str, classifier: Any) -> Dataset:
-    dataset = with_features(data, name)
+def _checked(dataset: Dataset, name: str, classifier: Any) -> Dataset:
     if is_fitted(classifier, "labeler"):
         return dataset
     if dataset.y is None:

@@ -1,16 +1,25 @@
 """What `solve_label_shift` returns."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from otshift.arrays import EPSILON, Floats
 from otshift.data.labels import Classes
 from otshift.data.table import ClassTable
+from otshift.display.summary import Summarised, Summary, proved
 from otshift.shift.simplex import Shift
+
+SHOWN = 10
+SETTINGS = {
+    "closed": "both have the same classes",
+    "partial": "the second lacks some classes of the first",
+    "open": "the second has classes that the first lacks",
+    "universal": "each has classes that the other lacks",
+}
 
 
 class MismatchParts(NamedTuple):
@@ -19,8 +28,8 @@ class MismatchParts(NamedTuple):
     only_in_b: float
 
 
-@dataclass(frozen=True, eq=False)
-class LabelShiftResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class LabelShiftResult(Summarised):
     """The label shift between two datasets, its proof, and where the labels' mass goes.
 
     Attributes
@@ -54,12 +63,13 @@ class LabelShiftResult:
     lower: float
     upper: float
     setting: str
-    classes: Classes = field(repr=False)
-    marginal_bound: float = field(repr=False)
-    shares: tuple[Floats, Floats] = field(repr=False)
-    _unmatched: Callable[[], tuple[float, float]] = field(repr=False)
-    _unregularised: Callable[[], Shift] | None = field(repr=False)
-    _flow: Callable[[], Floats] = field(repr=False)
+    classes: Classes
+    marginal_bound: float
+    shares: tuple[Floats, Floats]
+    _unmatched: Callable[[], tuple[float, float]]
+    _unregularised: Callable[[], Shift] | None
+    _flow: Callable[[], Floats]
+    _names: tuple[str, str]
 
     @cached_property
     def mismatch_bound(self) -> float:
@@ -84,6 +94,35 @@ class LabelShiftResult:
 
     def __float__(self) -> float:
         return self.shift
+
+    def plot_shares(self, ax: Any = None) -> Any:
+        """Draw the two shares of each class, on `ax` or on a new figure. Return the axes."""
+        from otshift.display import charts
+
+        return charts.share_bars(self.shares, self.classes, self._names, ax)
+
+    def plot_class_flow(self, ax: Any = None) -> Any:
+        """Draw `class_flow` as a heat map, on `ax` or on a new figure. Return the axes."""
+        from otshift.display import charts
+
+        names, title = (self.classes, self.classes), "Where label mass moves"
+        return charts.heat_map(self.class_flow.values, names, self._names, title, "%", ax)
+
+    def summary(self) -> Summary:
+        """Return what the result prints as: the value, and the classes that changed most."""
+        exact = self.upper - self.lower <= 1e-9
+        interval = "" if exact else f", proved to lie in {proved(self.lower, self.upper)}"
+        above = [
+            f"Label shift {round(self.shift, 9):.4g}{interval}",
+            f"The setting is {self.setting}: {SETTINGS[self.setting]}.",
+        ]
+        a, b = self.shares
+        table = [["class", *self._names, "change"]] + [
+            [str(self.classes[k]), f"{a[k]:.1%}", f"{b[k]:.1%}", f"{b[k] - a[k]:+z.1%}"]
+            for k in np.argsort(-np.abs(a - b).round(12), kind="stable")[:SHOWN]
+        ]
+        more = f"[the {SHOWN} of {len(a):,} classes whose shares changed most]"
+        return Summary(above, table, [more] * (len(a) > SHOWN))
 
     def _excess(self, these: Floats, those: Floats) -> dict[Hashable, float]:
         excess = these - those

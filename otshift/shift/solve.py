@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from otshift.data.adapter import with_labels
+from otshift.data.adapter import Adapter
 from otshift.options import SolverOptions, checked_reg, flag, number, value_only
 from otshift.runtime.devices import chosen_device
 from otshift.runtime.progress import progress_bar
@@ -19,6 +19,7 @@ def solve_label_shift(
     *,
     p: float = 1,
     labeler: Any = None,
+    standardize: bool = False,
     reg: float | None = None,
     debias: bool = True,
     tol: float = SolverOptions.tol,
@@ -27,6 +28,7 @@ def solve_label_shift(
     max_iter: int | None = SolverOptions.max_iter,
     random_state: Any = None,
     progress: bool = SolverOptions.progress,
+    **reading: Any,
 ) -> LabelShiftResult:
     """Return the label shift, with its proof, its setting and the flow between classes.
 
@@ -36,7 +38,7 @@ def solve_label_shift(
 
     Parameters
     ----------
-    a, b : Dataset, (x, y) pair, labels or probability rows
+    a, b : Dataset, (x, y) pair, labels, probability rows, or any container or path
         Features play no part without `labeler`. Unless `Dataset(classes=...)` or a data frame
         names them, the columns of probability rows are the classes 0, 1, 2 and so on.
     p : float
@@ -46,6 +48,8 @@ def solve_label_shift(
         on each side, so no row is predicted by a model that saw it. A fitted one is used as it is,
         and needs no labels; without `predict_proba`, its predictions are hard labels.
         Of a pair, the first is for `a` and the second for `b`.
+    standardize : bool
+        With `labeler`, as for `solve_otdd`.
     reg : float, optional
         Adds `reg * KL(plan | product of the weights)` to the cost of a plan.
     debias : bool
@@ -56,6 +60,8 @@ def solve_label_shift(
         root-mean-square spread of the points.
     solver, device, max_iter, random_state, progress
         As for `solve_otdd`.
+    **reading
+        How `a` and `b` are read, such as `label`. See `otshift.load`.
 
     Raises
     ------
@@ -75,10 +81,18 @@ def solve_label_shift(
         from otshift.shift.labeler import relabelled
 
         with progress_bar(options.progress):
-            a, b = relabelled(a, b, labeler, options.seed)
-    a, b = with_labels(a, "a"), with_labels(b, "b")
+            a, b = relabelled(
+                a, b, labeler, options.seed, reading, flag("standardize", standardize)
+            )
+    elif standardize:
+        raise ValueError(
+            "standardize would be ignored, since features play no part without labeler."
+        )
+    else:
+        a, b = Adapter(reading).with_labels({"a": a, "b": b})
+    names = a.name or "a", b.name or "b"
     left, right = Cloud.of(a), Cloud.of(b)
-    classes = united(left.classes, right.classes, (a.name or "a", b.name or "b"))
+    classes = united(left.classes, right.classes, names)
     device = chosen_device(device, a.device, b.device)
     problem = Problem(left, right, classes, p, len(a) + len(b), device, options)
     lower, upper, flow = problem.unregularised() if reg is None else problem.entropic(reg, debias)
@@ -95,6 +109,7 @@ def solve_label_shift(
         _unmatched=problem.unmatched,
         _unregularised=None if reg is None else problem.unregularised,
         _flow=flow,
+        _names=names,
     )
 
 

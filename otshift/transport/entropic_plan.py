@@ -97,6 +97,23 @@ def for_users(plan: AnyPlan, rows: Integers, columns: Integers, shape: tuple[int
     return EntropicPlan(plan._core, left @ plan._left, right @ plan._right)
 
 
+def some_arcs(plan: AnyPlan, count: int) -> tuple[Integers, Integers]:
+    """Return the rows and columns of up to `count` arcs, drawn by their mass."""
+    random = np.random.default_rng(0)
+
+    def drawn(masses: Floats, size: int) -> Integers:
+        size = min(size, int(np.count_nonzero(masses)))
+        return random.choice(len(masses), size, replace=False, p=masses / masses.sum())
+
+    if isinstance(plan, Plan):
+        arcs = drawn(plan.weights, count)
+        return plan.rows[arcs], plan.columns[arcs]
+    rows = drawn(plan.sum(axis=1), count)
+    chosen = np.zeros((plan.shape[0], len(rows)))
+    chosen[rows, np.arange(len(rows))] = 1
+    return rows, np.concatenate([drawn(masses, 1) for masses in (plan.T @ chosen).T])
+
+
 def pieces(plan: AnyPlan) -> Iterator[Plan]:
     """Yield all the arcs of either kind of plan, some at a time."""
     if isinstance(plan, Plan):

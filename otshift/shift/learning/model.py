@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import softmax
 
 from otshift.arrays import Floats, Integers
-from otshift.data.features import Columns
 from otshift.data.labels import Classes, read_labels
+from otshift.data.names import Columns
 
 
 def is_fitted(classifier: Any, option: str) -> bool:

@@ -6,8 +6,8 @@ import numpy as np
 
 from otshift.arrays import Floats, Integers
 from otshift.data.dataset import Dataset
-from otshift.data.features import Columns
 from otshift.data.labels import Classes
+from otshift.data.names import Columns
 from otshift.runtime.devices import on_host
 
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from otshift.arrays import Floats, effective_rows
-from otshift.data.adapter import with_features
+from otshift.data.adapter import Adapter
 from otshift.data.labels import Classes, describe
 from otshift.data.layout import Layout
+from otshift.data.preparing import comparable
 from otshift.options import checked_seed, choice, flag
 from otshift.runtime.blas import single_threaded_blas
 from otshift.runtime.progress import progress_bar
@@ -36,8 +37,10 @@ def estimate_priors(
     *,
     method: str = "bayes",
     classifier: Any = None,
+    standardize: bool = False,
     random_state: Any = None,
     progress: bool = True,
+    **reading: Any,
 ) -> PriorEstimate:
     """Estimate the class shares of a target that has no labels.
 
@@ -46,11 +49,11 @@ def estimate_priors(
 
     Parameters
     ----------
-    source : Dataset or (x, y) pair
+    source : Dataset, (x, y) pair, or any container or path that `Dataset` takes
         Labelled rows, with at least two of each class. On both sides, weights are not counts:
         each row is one draw, and copies of a row add no precision.
-    target : Dataset, array, tensor or data frame
-        Rows with the same columns. Any labels are not used.
+    target : the same, or bare features
+        Rows with the same columns. It need not have the `label` column, and labels are not used.
     method : {"bayes", "em", "bbse", "bbse_soft", "rlls"}
         "bayes" matches the means of calibrated posteriors, and shrinks a mild shift. "em" is
         maximum likelihood after bias-corrected temperature scaling. "bbse" inverts the confusion
@@ -59,10 +62,14 @@ def estimate_priors(
         An unfitted one is cross-fitted on the source. The default is a kernel ridge classifier.
         A fitted one is used as it is, so the source must be rows that it was not trained on.
         With "precomputed", the features of both sides are such a model's probabilities.
+    standardize : bool
+        Whether to give each feature mean 0 and variance 1 over both sides together.
     random_state : int or numpy generator, optional
         Seeds the folds, the test, and any part of the classifier that has no seed.
     progress : bool
         Whether a long fit shows a progress bar in a terminal or a notebook.
+    **reading
+        How both sides are read, such as `label`, `drop` and `embed`. See `otshift.load`.
 
     Raises
     ------
@@ -74,9 +81,16 @@ def estimate_priors(
     PriorEstimate
     """
     choice("method", method, tuple(METHODS))
-    source, target = with_features(source, "source"), with_features(target, "target")
-    reader = Reader(Layout.of(source, "source"), source.classes, is_precomputed(classifier))
-    reader.check(Layout.of(target, "target"))  # Before the fit, which may be long.
+    sides = {"source": source, "target": target}
+    with progress_bar(flag("progress", progress)):
+        if not is_precomputed(classifier):
+            source, target = comparable(sides, reading, standardize, unlabelled=["target"])
+        elif standardize:
+            raise ValueError("standardize would spoil precomputed probabilities.")
+        else:  # Their columns are matched to the classes, not to each other.
+            source, target = Adapter(reading).with_features(
+                sides, unlabelled=["target"], align=False
+            )
     estimator = PriorEstimator(
         source, classifier=classifier, random_state=random_state, progress=progress
     )
@@ -86,7 +100,7 @@ def estimate_priors(
 class PriorEstimator:
     """A source that is fitted once, to estimate the class shares of many targets.
 
-    The parameters are those of `estimate_priors`.
+    The parameters are those of `estimate_priors`, except `standardize`, which needs the target.
 
     Attributes
     ----------
@@ -101,8 +115,10 @@ class PriorEstimator:
         classifier: Any = None,
         random_state: Any = None,
         progress: bool = True,
+        **reading: Any,
     ) -> None:
-        seed, source = checked_seed(random_state), with_features(source, "source")
+        seed, self._adapter = checked_seed(random_state), Adapter(reading)
+        [source] = self._adapter.with_features({"source": source})
         y, self.classes = source_classes(source, classifier)
         self._reader = Reader(Layout.of(source, "source"), self.classes, is_precomputed(classifier))
         rows = self._reader.rows(source, "source")
@@ -115,10 +131,16 @@ class PriorEstimator:
             views = self._views(rows, self._source.logits)
             self._test = MixtureTest.of(views, labels, seed)
 
-    def estimate(self, target: Any, *, method: str = "bayes") -> PriorEstimate:
-        """Return the class shares of `target`. The parameters are those of `estimate_priors`."""
+    def estimate(self, target: Any, *, method: str = "bayes", **reading: Any) -> PriorEstimate:
+        """Return the class shares of `target`. It is read as the source was, but for `reading`."""
         method = choice("method", method, tuple(METHODS))
-        source, rows = self._source, self._reader.rows(with_features(target, "target"), "target")
+        [target] = self._adapter.with_features(
+            {"target": target},
+            unlabelled=["target"],
+            align=not self._reader.precomputed,
+            overrides={"target": reading},
+        )
+        source, rows = self._source, self._reader.rows(target, "target")
         with single_threaded_blas():
             assignment = source.folds.assign(rows.x, rows.weights)
             evidence = Target(source, predicted(self._models, rows), rows.weights, assignment)

@@ -1,7 +1,6 @@
 """What a classifier says of the source's rows, and of each target's."""
 
 import copy
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 from otshift.arrays import Floats, Integers
 from otshift.data.dataset import Dataset
 from otshift.data.labels import Classes, describe, in_order, names_classes, probabilities_over
-from otshift.data.layout import Layout, check_same_layout
+from otshift.data.layout import Layout
+from otshift.data.preparing import arranged
 from otshift.shift.learning.folds import Folds
 from otshift.shift.learning.model import Model, is_fitted, known_classes
 from otshift.shift.learning.rows import Rows, classes_of
@@ -26,17 +26,14 @@ class Reader:
     classes: Classes
     precomputed: bool
 
-    def check(self, layout: Layout) -> None:
-        """Refuse columns that differ from the source's, unless they say which class each is for."""
-        widths = {math.prod(side.row_shape) for side in (self.source, layout)}
-        by_class = names_classes(layout.columns, self.classes) or widths != {len(self.classes)}
-        if not (self.precomputed and by_class):
-            check_same_layout(self.source, layout)
-
     def rows(self, dataset: Dataset, name: str) -> Rows:
         """Return the features or, if they are precomputed, probabilities in the classes' order."""
-        layout, rows = Layout.of(dataset, name), Rows.of(dataset)
-        self.check(layout)
+        layout = Layout.of(dataset, name)
+        widths = {self.source.width, layout.width}
+        by_class = names_classes(layout.columns, self.classes) or widths != {len(self.classes)}
+        if not (self.precomputed and by_class):
+            dataset = arranged(dataset, name, self.source)
+        rows = Rows.of(dataset)
         if not self.precomputed:
             return rows
         alike = rows.x.shape[1] == len(self.source.columns)

@@ -9,7 +9,7 @@ import numpy as np
 from otshift.arrays import Floats
 from otshift.data.features import as_floats, column_names
 from otshift.data.labels import Classes, describe, probabilities_over, read_labels
-from otshift.data.table import aligned
+from otshift.display.summary import Summarised, Summary
 from otshift.shift.priors.methods import reweighted
 
 LEVEL = 0.05
@@ -18,7 +18,7 @@ WIDE = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PriorEstimate:
+class PriorEstimate(Summarised):
     """The class shares of an unlabelled target. Arrays are in the order of `classes`.
 
     Attributes
@@ -92,20 +92,29 @@ class PriorEstimate:
         adjusted = reweighted(self.weights, rows)
         return adjusted[:, 1] if given.ndim == 1 else adjusted
 
-    def __repr__(self) -> str:
+    def plot_priors(self, ax: Any = None) -> Any:
+        """Draw the shares with their intervals, on `ax` or on a new figure. Return the axes."""
+        from otshift.display import charts
+
+        return charts.share_intervals(
+            self.source_priors, self.priors, self.interval, self.classes, ax
+        )
+
+    def summary(self) -> Summary:
+        """Return what the estimate prints as."""
         moved_most = np.argsort(-np.abs(self.priors - self.source_priors), kind="stable")[:SHOWN]
         cells = [["class", "source", "target", "95% interval", "weight"]]
         for k in sorted(moved_most):
             shares = f"{self.source_priors[k]:.3f}", f"{self.priors[k]:.3f}"
             ends = "[{:.3f}, {:.3f}]".format(*self.interval[k])
             cells.append([str(self.classes[k]), *shares, ends, f"{self.weights[k]:.2f}"])
-        lines = [f"Target priors by {self.method!r}: label shift {self.shift:.3f}", aligned(cells)]
+        title, lines = f"Target priors by {self.method!r}: label shift {self.shift:.3f}", []
         if len(self.classes) > SHOWN:
             lines.append(f"[the {SHOWN} of {len(self.classes)} classes that moved most]")
         if (unknown := np.flatnonzero(np.diff(self.interval)[:, 0] > WIDE)).size:
             names = describe(self.classes[k] for k in unknown)
             lines.append(f"The data says little about the shares of {names}.")
-        return "\n".join([*lines, self._verdict()])
+        return Summary([title], cells, [*lines, self._verdict()])
 
     def _verdict(self) -> str:
         if self.assumption_holds is None:

@@ -1,0 +1,254 @@
+"""From any container or file to the parts of a dataset: open it, settle its columns, read it."""
+
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from otshift.data import categories
+from otshift.data.embedding import Embedding
+from otshift.data.features import as_floats
+from otshift.data.labels import Classes, Coded
+from otshift.data.names import Columns, are_comparable, matched
+from otshift.data.reading import DEFAULTS, Reading, is_path
+from otshift.data.roles import Roles
+from otshift.data.sources.frames import HuggingFace, is_frame
+from otshift.data.sources.loaders import Examples
+from otshift.data.sources.opening import is_array, open_source
+from otshift.data.sources.source import Source, Whole
+from otshift.data.spelling import as_typed
+from otshift.data.values import NUMBERS, as_numbers, length
+from otshift.data.vectors import Vectors
+from otshift.errors import option
+from otshift.runtime.progress import stage
+from otshift.runtime.randomness import own_randomness
+
+
+@dataclass
+class Contents:
+    """What `Dataset` checks and keeps."""
+
+    x: Any = None
+    y: Any = None
+    weights: Any = None
+    classes: Classes | None = None
+    columns: Columns = ()
+    notes: tuple[str, ...] = ()
+    typed: bool = False  # Whether the labels came from a file, and their letter case is in doubt.
+    checked: bool = False  # Whether the features are known to be finite and of a workable size.
+
+
+class Intake:
+    """One dataset that has been opened but not read, so that mistakes in options show at once."""
+
+    def __init__(
+        self,
+        x: Any,
+        y: Any,
+        weights: Any,
+        reading: Reading,
+        needs_label: bool = True,
+        expected: Sequence[Hashable] = (),
+    ) -> None:
+        """With `x` None, `y` is any container or file, and only its labels are read."""
+        self._x, self._y, self._weights, self._reading = x, y, weights, reading
+        self._labels_only, self._source = x is None, None
+        self.used: set[Hashable] = set()  # The options that this dataset takes up.
+        self.inputs: Columns = ()  # The names of the feature columns, before any embedding.
+        if x is None:
+            if y is None or is_array(y) or (is_frame(y) and not reading.named):
+                return
+            x, self._y = y, None
+        elif y is not None:
+            if is_path(y):
+                labels = Intake(None, y, None, DEFAULTS).read()
+                self._y = labels.y
+            reading = (
+                replace(reading, label=None)
+                if reading.label is not None and is_array(x)
+                else reading
+            )
+        if reading == DEFAULTS and isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
+            return
+        source = self._source = x if isinstance(x, Source) else open_source(x, reading, expected)
+        roles = self._roles = Roles.of(source, reading, needs_label and self._y is None)
+        if self._labels_only and (roles.label is not None or len(roles.features) == 1):
+            roles.label = roles.features[0] if roles.label is None else roles.label
+            roles.features, roles.one_hot, roles.notes = [], [], []
+        elif not roles.features and not roles.one_hot:
+            raise ValueError("it has no columns left for features.")
+        self._opaque = roles.opaque(source, reading)
+        self.used = {*source.dialect, *roles.used}
+        self.inputs = () if source.bare else tuple(roles.features)
+
+    def align(self, like: Columns, owners: tuple[str, str]) -> None:
+        """Read the feature columns in the order that the other dataset has."""
+        lone = len(like) == len(self.inputs) == 1  # Such as "text" and "sentence".
+        if (
+            like
+            and self.inputs
+            and like != self.inputs
+            and not lone
+            and are_comparable(like, self.inputs)
+        ):
+            self._roles.features = [self.inputs[k] for k in matched(self.inputs, like, owners)]
+
+    def ignore_labels(self) -> None:
+        self._y = None
+        if self._source is not None:
+            self._roles.label = None
+
+    def read(self, embedding: Embedding | None = None) -> Contents:
+        source, reading = self._source, self._reading
+        if source is None:
+            return Contents(self._x, self._y, self._weights)
+        if embedding is None and reading.embed is not None:
+            embedding = Embedding(reading.embed, reading.batch_size)
+        runs_users_code = embedding is not None or isinstance(source, Examples | HuggingFace)
+        with own_randomness(1) if runs_users_code else nullcontext():
+            contents, kinds, incomplete = self._gathered(source, embedding)
+        self._finish(source, contents, kinds, incomplete)
+        if self._labels_only and contents.y is None:  # Then its columns are probabilities.
+            names = [as_typed(name, "exact", source.textual) for name in contents.columns]
+            contents = replace(
+                contents, x=None, y=contents.x, classes=tuple(names) or None, columns=()
+            )
+        return contents
+
+    def _gathered(
+        self, source: Source, embedding: Embedding | None
+    ) -> tuple[Contents, dict[Hashable, Any], list[int]]:
+        """Return the features, the columns of labels and categories, and the incomplete rows."""
+        roles, lenient = self._roles, self._reading.drop_incomplete
+        features, weights = roles.features, [] if roles.weights is None else [roles.weights]
+        label = [] if roles.label is None or self._y is not None else [roles.label]
+        parts: dict[Hashable, list[Any]] = {name: [] for name in label + roles.one_hot}
+        contents = Contents(y=self._y, weights=self._weights, notes=(*source.notes, *roles.notes))
+        if (
+            isinstance(source, Whole)
+            and len(features) == 1
+            and not (embedding or roles.one_hot or lenient)
+        ):
+            lone = source.columns[features[0]]
+            if source.bare or (
+                getattr(lone, "ndim", 1) > 1 and source.kind(features[0]) == NUMBERS
+            ):
+                contents.x, features = as_numbers(lone), []  # As it is, with no copy.
+        vectors = Vectors(source, features, self._opaque, embedding, lenient)
+        masses = Vectors(source, weights, [], None, lenient)
+        numbers = [name for name in features + weights if name not in self._opaque]
+        show, count = stage("reading" if source.length else "", source.length or 0), 0
+        wanted = [*numbers, *self._opaque, *parts]
+        for batch in source.batches(numbers, [*self._opaque, *parts]) if wanted else ():
+            if not (rows := _common_length(batch, wanted)):
+                continue
+            for columns, gatherer in ((features, vectors), (weights, masses)):
+                if columns:
+                    gatherer.add(batch)
+            for name, gathered in parts.items():
+                gathered.append(categories.as_part(batch[name]))
+            show(count := count + rows)
+        if wanted and not count:
+            raise ValueError("it has no rows.")
+        if features:
+            (contents.x, contents.columns), contents.checked = vectors.finished(), vectors.checked
+        elif roles.one_hot:
+            contents.x = np.zeros((count, 0), np.float32)
+        if contents.weights is None:
+            contents.weights = masses.finished()[0] if weights else source.weights
+        kinds = {name: categories.joined(gathered) for name, gathered in parts.items()}
+        return contents, kinds, vectors.incomplete + masses.incomplete
+
+    def _finish(
+        self, source: Source, contents: Contents, kinds: dict[Hashable, Any], incomplete: list[int]
+    ) -> None:
+        """Name the labels, leave out or refuse incomplete rows, and add the one-hot columns."""
+        label, reading = self._roles.label, self._reading
+        for name, values in list(kinds.items()):
+            if not isinstance(values, Coded):
+                continue
+            kinds[name], classes = categories.cleaned(values, source, name, reading)
+            rows = categories.rows_without(kinds[name])
+            if name == label and len(rows) == len(values) and not self._labels_only:
+                del kinds[name]
+                contents.notes += (f"its column {name!r} has no labels",)
+                continue
+            contents.classes = classes if name == label else contents.classes
+            if len(rows) and not reading.drop_incomplete:
+                raise _no_value(source, int(rows[0]), name)
+            incomplete += rows.tolist()
+        if label in kinds:
+            contents.y = kinds.pop(label)
+            contents.typed = source.in_file and reading.label_text == "checked"
+        elif reading.drop_incomplete and contents.y is not None:
+            if not isinstance(contents.y, Coded):
+                contents.y = categories.joined([categories.as_part(contents.y)])
+            if isinstance(contents.y, Coded):
+                incomplete += categories.rows_without(contents.y).tolist()
+        if incomplete:
+            kept = _keep_complete(source, contents, incomplete)
+            kinds = {name: values[kept] for name, values in kinds.items()}
+        if kinds:
+            x = contents.x.reshape(len(contents.x), contents.x[:1].size)
+            contents.x, names = categories.one_hot(x, kinds)
+            contents.columns = (*(contents.columns or range(x.shape[1])), *names)
+
+
+def name_of(data: Any) -> str | None:
+    return os.fspath(data) if is_path(data) else None
+
+
+@contextmanager
+def naming(name: str | None) -> Iterator[None]:
+    """Say which dataset an error is about."""
+    try:
+        yield
+    except ValueError as error:
+        subject = "Dataset" if name is None else f"Dataset {name!r}"
+        raise ValueError(f"{subject}: {error}").with_traceback(
+            error.__traceback__
+        ) from error.__cause__
+
+
+def _common_length(batch: Any, names: list[Hashable]) -> int:
+    lengths = {length(batch[name]): name for name in names}
+    if len(lengths) > 1:
+        (count, name), (other_count, other) = list(lengths.items())[:2]
+        raise ValueError(f"{name!r} has {count} rows, but {other!r} has {other_count}.")
+    return next(iter(lengths))
+
+
+def _keep_complete(source: Source, contents: Contents, incomplete: list[int]) -> np.ndarray:
+    if contents.weights is not None:
+        contents.weights = as_floats(contents.weights, "weights")
+    parts = {name: getattr(contents, name) for name in ("x", "y", "weights")}
+    counts = {len(part) for part in parts.values() if part is not None}
+    if len(counts) > 1:
+        raise ValueError(f"its features, labels and weights differ in length: {sorted(counts)}.")
+    kept = np.ones(counts.pop(), bool)
+    kept[incomplete] = False
+    if not kept.any():
+        raise ValueError(
+            f"every row is incomplete. Without {option('drop_incomplete', True)}, see why."
+        )
+    for name, part in parts.items():
+        setattr(contents, name, None if part is None else part[kept])
+    note = f"left out {len(kept) - kept.sum():,} of {len(kept):,} rows as incomplete"
+    contents.notes += (note,)
+    return kept
+
+
+def _no_value(source: Source, row: int, name: Hashable) -> ValueError:
+    where, text = source.cell(row, name)
+    rows = f"leave such rows out with {option('drop_incomplete', True)}"
+    if not text:
+        return ValueError(
+            f"{where} has a missing value in the column {name!r}. Fill it in, or {rows}."
+        )
+    return ValueError(
+        f"{where} has {text!r} in the column {name!r}, which looks like no class. Mend it, {rows}, "
+        f"or take it as written with {option('label_text', 'exact')}."
+    )

@@ -1,0 +1,93 @@
+"""Columns by name: finding the ones that options name, and matching those of two datasets."""
+
+import math
+import unicodedata
+from collections.abc import Hashable, Iterable, Sequence
+
+from otshift.errors import option
+
+Columns = tuple[Hashable, ...]
+
+
+class Indicator(str):
+    """The name of a one-hot column. A dataset that lacks it has zeros there."""
+
+    __slots__ = ()
+
+
+def key(name: Hashable) -> str:
+    """Return what is the same however a name was typed."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def named(names: Iterable[Hashable]) -> Columns:
+    """Return the names, unless they are only 0, 1, 2 and so on."""
+    names = tuple(names)
+    return () if names == tuple(range(len(names))) else names
+
+
+def find(wanted: Hashable, names: Sequence[Hashable]) -> Hashable:
+    """Return the column of that name, in any letter case, or at that position. Or else None."""
+    if wanted in names:
+        return names[names.index(wanted)]
+    spelling = key(wanted)
+    alike = [name for name in names if key(name) == spelling]
+    if len(alike) > 1:
+        raise ValueError(f"{wanted!r} could be the column {alike[0]!r} or {alike[1]!r}.")
+    if alike or isinstance(wanted, str) or not hasattr(wanted, "__index__"):
+        return alike[0] if alike else None
+    position = wanted.__index__()
+    most = 0 if any(str(name).isdecimal() for name in names) else len(names)
+    return names[position] if -len(names) <= position < most else None
+
+
+def matched(columns: Columns, like: Columns, owners: tuple[str, str]) -> list[int]:
+    """Return the place in `columns` of each of `like`, or -1 for a one-hot column that it lacks.
+
+    `owners` name the datasets of `like` and of `columns`. Any other unmatched column is an error.
+    """
+    exact = {name: k for k, name in enumerate(columns)}
+    taken = set(like)
+    loose = {key(name): k for name, k in exact.items() if name not in taken}
+    places = [
+        exact[name] if name in exact else -1 if _is_indicator(name) else loose.pop(key(name), -1)
+        for name in like
+    ]
+    found = set(places)
+    alone = (
+        [name for name, k in zip(like, places, strict=True) if k < 0 and not _is_indicator(name)],
+        [name for k, name in enumerate(columns) if k not in found and not _is_indicator(name)],
+    )
+    if any(alone):
+        lacking = " and ".join(
+            f"only {owner!r} has {describe_columns(names)}"
+            for owner, names in zip(owners, alone, strict=True)
+            if names
+        )
+        names = [*alone[0], *alone[1]]
+        mend = option("drop", names) if len(names) <= 5 else option("drop")
+        raise ValueError(
+            f"Both need the same features, but {lacking}. Rename, or leave out with {mend}."
+        )
+    return places
+
+
+def are_comparable(these: Columns, those: Columns) -> bool:
+    """Tell whether two sets of columns are to be matched by name. Numbers may be mere positions."""
+    in_words = all(isinstance(name, str) for name in these + those)
+    return in_words or set(map(key, these)) == set(map(key, those))
+
+
+def describe_columns(names: Sequence[Hashable], most: int = 5) -> str:
+    listed = ", ".join(repr(name)[:60] for name in names[:most])
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return f"the column{'s' * (len(names) > 1)} {listed}{more}"
+
+
+def expanded(name: Hashable, row_shape: tuple[int, ...]) -> list[Hashable]:
+    """Name the features that a column of numbers or of vectors becomes."""
+    return [f"{name}[{k}]" for k in range(math.prod(row_shape))] if row_shape else [name]
+
+
+def _is_indicator(name: Hashable) -> bool:
+    return isinstance(name, Indicator)

@@ -1,0 +1,104 @@
+"""What each column of a source is for. This is settled before any row is read."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from otshift.data.names import describe_columns, find
+from otshift.data.reading import Reading
+from otshift.data.sources.source import Source
+from otshift.data.values import IMAGES, NUMBERS, TEXT
+from otshift.errors import option
+
+
+@dataclass
+class Roles:
+    label: Hashable
+    weights: Hashable
+    features: list[Hashable]  # In the order that they will have, without the one-hot ones.
+    one_hot: list[Hashable]
+    used: set[Hashable]  # The options that found their columns.
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, source: Source, reading: Reading, needs_label: bool) -> "Roles":
+        """Options that name columns pass over a bare array."""
+        if source.bare:
+            return cls(None, None, source.names, [], set())
+
+        def column(name: str, wanted: Hashable, needed: bool = True) -> Hashable:
+            found = None if wanted is None else find(wanted, source.names)
+            if found is None and wanted is not None and needed:
+                raise ValueError(no_column(name, wanted, source))
+            return found
+
+        label = column("label", reading.label, needs_label)
+        used: set[Hashable] = {"features", "one_hot"} | ({"label"} if label is not None else set())
+        label = (
+            source.label if label is None and (reading.label is None or not needs_label) else label
+        )
+        weights = column("weights", reading.weights, needs_label)
+        one_hot = _once(column("one_hot", name) for name in reading.one_hot)
+        drop = {name: column("drop", name, needed=False) for name in reading.drop}
+        if label is not None and label in (*one_hot, *drop.values()):
+            if reading.label is not None:
+                raise ValueError(f"the column {label!r} is the label, so cannot have another role.")
+            label = None
+        used |= {("drop", name) for name, found in drop.items() if found is not None}
+        roles = cls(
+            label, weights, [], one_hot, used | ({"weights"} if weights is not None else set())
+        )
+        taken = {label, weights, *one_hot, *drop.values()}
+        rest = [name for name in source.names if name not in taken]
+        if reading.features:
+            chosen = _once(column("features", name) for name in reading.features)
+            roles.features = [name for name in chosen if name not in taken]
+        elif source.features is not None:
+            roles.features = [name for name in source.features if name not in taken]
+            roles._leave_out([name for name in rest if name not in source.features], "")
+        else:
+            indexes = [name for name in rest if source.is_index(name)]
+            roles.features = [name for name in rest if name not in indexes]
+            roles._leave_out(indexes, ", a saved index")
+        return roles
+
+    def opaque(self, source: Source, reading: Reading) -> list[Hashable]:
+        """Return the features that only `embed` can turn into numbers. Without it, refuse them."""
+        kinds = {name: source.kind(name) for name in self.features}
+        opaque = [name for name, kind in kinds.items() if kind != NUMBERS]
+        if reading.embed is not None:
+            if opaque and len(self.features) > 1 and not reading.features:
+                raise ValueError(
+                    f"it has {describe_columns(self.features)}. Say which are features, such as "
+                    f"{option('features', opaque[:1])}."
+                )
+            return opaque
+        opaque = [name for name in opaque if kinds[name] != IMAGES]
+        if opaque and source.bare:
+            raise ValueError(
+                f"the features must be real numbers, not {kinds[opaque[0]]}. Turn them into "
+                f"vectors with {option('embed')}."
+            )
+        if opaque:
+            first, many = opaque[0], len(opaque) > 1
+            culprit = repr(first) if many else "it"
+            embed = f", or embed text with {option('embed')}" if kinds[first] == TEXT else ""
+            raise ValueError(
+                f"{describe_columns(opaque)} must hold numbers, but {culprit} "
+                f"holds {kinds[first]}. Leave {'them' if many else 'it'} out with "
+                f"{option('drop', opaque)}, or code categories with {option('one_hot')}{embed}."
+            )
+        return []
+
+    def _leave_out(self, names: list[Hashable], reason: str) -> None:
+        self.notes += [f"left out {describe_columns(names)}{reason}"] if names else []
+
+
+def no_column(name: str, wanted: Hashable, source: Source) -> str:
+    problem = (
+        f"{option(name, wanted)} names no column. It has {describe_columns(source.names, 12)}."
+    )
+    return problem + source.header_advice
+
+
+def _once(names: Iterable[Hashable]) -> list[Hashable]:
+    return list(dict.fromkeys(names))

@@ -1,0 +1,52 @@
+"""A stratified sample that depends on the rows themselves, and not on their order."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from otshift.arrays import Floats, Integers, row_hashes
+from otshift.data.dataset import Dataset
+from otshift.data.lazy import LazyRows
+from otshift.errors import option
+from otshift.runtime.devices import on_host
+
+
+def stratified(dataset: Dataset, most: int, seed: int, name: Hashable) -> tuple[Integers, Floats]:
+    """Return at most `most` rows, and weights for them that give each class its whole mass.
+
+    Each class is lined up along a random direction, and rows are taken at even steps of its mass.
+    """
+    rows = np.flatnonzero(dataset.weights)
+    if len(rows) <= most:
+        return rows, dataset.weights[rows]
+    codes = np.zeros(len(rows), np.intp) if dataset.y is None else dataset.y[rows]
+    features = LazyRows(dataset.stored, dataset.stored.shape[1], on_host)
+    places = row_hashes(features, seed)[rows]  # type: ignore[arg-type]
+    order = np.lexsort((dataset.weights[rows], places, codes))
+    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+    if len(starts) > most:
+        raise ValueError(
+            f"{option('max_samples', most)} is too few: Dataset {name!r} has {len(starts)} "
+            "classes, and each needs a row."
+        )
+    groups = np.split(rows[order], starts[1:])
+    masses = np.array([dataset.weights[group].sum() for group in groups])
+    counts = _shared_out(most, masses, places[order[starts]])
+    offset, weights = np.random.default_rng([seed, 1]).random(), np.zeros(len(dataset))
+    for group, mass, count in zip(groups, masses, counts, strict=True):
+        if count >= len(group):
+            weights[group] = dataset.weights[group]
+            continue
+        steps = (np.arange(count) + offset) * (mass / count)
+        taken = np.cumsum(dataset.weights[group])[:-1].searchsorted(steps, "right")
+        np.add.at(weights, group[taken], mass / count)
+    rows = np.flatnonzero(weights)
+    return rows, weights[rows] / weights[rows].sum()
+
+
+def _shared_out(total: int, masses: Floats, ties: Floats) -> Integers:
+    """Give each class one row, and the rest by mass. The classes' order plays no part."""
+    due = np.round(masses / masses.sum() * (total - len(masses)), 6)
+    counts = 1 + due.astype(np.intp)
+    counts[np.lexsort((ties, -np.round(due % 1, 6)))[: total - counts.sum()]] += 1
+    return counts

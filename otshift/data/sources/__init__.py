@@ -1,0 +1,1 @@
+"""Containers and files, each presented as named columns that come in batches."""

@@ -1,0 +1,49 @@
+"""Labels as people type them into files: stray spaces, letter case, and marks for no value."""
+
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+from otshift.data.names import key
+from otshift.errors import option
+
+NO_VALUE = re.compile(r"n/?a|nan|null|<na>|\\n|\?|-+|#n/a|#[a-z/0]+[!?]|(grand )?totals?")
+NUMBER = re.compile(r"0|-?[1-9]\d*|-?(0|[1-9]\d*)\.(\d*[1-9]|0+)", re.ASCII)
+TRUTH = {"true": True, "false": False}
+
+
+def as_typed(text: Any, label_text: str, textual: bool = True) -> Hashable:
+    """Return the label that a cell means: a number or a truth value only if nothing is lost."""
+    if not isinstance(text, str):
+        return text
+    if label_text != "exact":
+        text = " ".join(unicodedata.normalize("NFC", text).split())
+    if textual and NUMBER.fullmatch(text):
+        whole, _, fraction = text.partition(".")
+        return float(text) if fraction.strip("0") else int(whole)
+    if textual and label_text != "exact" and text.lower() in TRUTH:
+        return TRUTH[text.lower()]
+    return (text.lower() if label_text == "lower" else text) or None
+
+
+def is_no_value(label: Hashable, column: Hashable) -> bool:
+    """Tell a mark for a missing value, a spreadsheet's error, a total or a repeated header."""
+    if not isinstance(label, str):
+        return False
+    return bool(NO_VALUE.fullmatch(label.lower())) or key(label) == key(column)
+
+
+def check_case(labels: Iterable[Hashable], subject: str) -> None:
+    """Refuse labels that differ only in letter case, which may be one class or several."""
+    spellings: dict[str, list[Hashable]] = {}
+    for label in dict.fromkeys(labels):
+        if isinstance(label, str):
+            spellings.setdefault(label.lower(), []).append(label)
+    twins: Sequence[Hashable] = next((s for s in spellings.values() if len(s) > 1), ())
+    if twins:
+        raise ValueError(
+            f"{subject} {' and '.join(map(repr, twins))}, which differ only in letter case. Make "
+            f"them one with {option('label_text', 'lower')}, or keep them apart with "
+            f"{option('label_text', 'exact')}."
+        )

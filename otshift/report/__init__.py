@@ -1,0 +1,1 @@
+"""What a command found, as text, as JSON and as a page."""
