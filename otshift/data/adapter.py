@@ -13,7 +13,7 @@ from otshift.data.reading import DEFAULTS, Reading, is_path
 from otshift.data.sources.opening import SUFFIXES, is_array
 from otshift.data.sources.source import Bare, Source, by_column
 from otshift.data.spelling import check_case
-from otshift.data.values import length
+from otshift.data.values import depth, length
 from otshift.errors import option
 
 UNLABELLED = "For a target without labels, use otshift.estimate_priors(source, target)."
@@ -168,18 +168,22 @@ class Adapter:
         name = name_of(labels) or argument
         if labels is None and x is not None:
             raise ValueError(f"Dataset {name!r} has no labels. {UNLABELLED}")
+        with naming(name):
+            intake = Intake(None, labels, None, self.reading if x is None else DEFAULTS)
+            contents = intake.read()
         try:
-            with naming(name):
-                intake = Intake(None, labels, None, self.reading if x is None else DEFAULTS)
-                contents = intake.read()
             dataset = Dataset(contents, name=name)
         except ValueError as error:
-            if x is not None or (_depth(data) < 2 and "must be classes" not in str(error)):
+            if (
+                x is not None
+                or intake.has_label
+                or (depth(contents.y) < 2 and "must be classes" not in str(error))
+            ):
                 raise
             mend = "" if is_array(data) else f" Name the labels with {option('label')}."
             raise ValueError(f"{error} Are these features?{mend} {UNLABELLED}") from error.__cause__
         used |= intake.used
-        if _depth(x) and (count := length(x)) != len(dataset):
+        if depth(x) and (count := length(x)) != len(dataset):
             raise ValueError(
                 f"Dataset {name!r}: it has {count} rows of features but {len(dataset)} labels."
             )
@@ -198,7 +202,7 @@ def _is_pair(data: Any) -> bool:
     """Tell `(x, y)` from two rows. A list is a pair only if `x` is nested deeper than `y`."""
     if not isinstance(data, tuple | list) or len(data) != 2:
         return False
-    x, y = map(_depth, data)
+    x, y = map(depth, data)
     if isinstance(data, list):
         return x > y > 0
     if is_path(data[0]):
@@ -208,9 +212,3 @@ def _is_pair(data: Any) -> bool:
 
 def _is_one_value(value: Any) -> bool:
     return isinstance(value, bytes) or getattr(value, "shape", None) == ()
-
-
-def _depth(values: Any) -> int:
-    if isinstance(values, list | tuple):
-        return 1 + (_depth(values[0]) if values else 0)
-    return len(getattr(values, "shape", ()))

@@ -12,7 +12,7 @@ from otshift.data import categories
 from otshift.data.embedding import Embedding
 from otshift.data.features import as_floats
 from otshift.data.labels import Classes, Coded
-from otshift.data.names import Columns, are_comparable, matched
+from otshift.data.names import Columns, are_comparable, describe_columns, matched
 from otshift.data.reading import DEFAULTS, Reading, is_path
 from otshift.data.roles import Roles
 from otshift.data.sources.frames import HuggingFace, is_frame
@@ -57,6 +57,7 @@ class Intake:
         self._x, self._y, self._weights, self._reading = x, y, weights, reading
         self._labels_only, self._source = x is None, None
         self.used: set[Hashable] = set()  # The options that this dataset takes up.
+        self.has_label = False  # Whether a column is known to hold the labels.
         self.inputs: Columns = ()  # The names of the feature columns, before any embedding.
         if x is None:
             if y is None or is_array(y) or (is_frame(y) and not reading.named):
@@ -75,9 +76,14 @@ class Intake:
             return
         source = self._source = x if isinstance(x, Source) else open_source(x, reading, expected)
         roles = self._roles = Roles.of(source, reading, needs_label and self._y is None)
-        if self._labels_only and (roles.label is not None or len(roles.features) == 1):
+        self.has_label = roles.label is not None
+        if self._labels_only and (self.has_label or len(roles.features) == 1):
             roles.label = roles.features[0] if roles.label is None else roles.label
             roles.features, roles.one_hot, roles.notes = [], [], []
+        elif self._labels_only and any(source.kind(name) != NUMBERS for name in roles.features):
+            raise ValueError(
+                f"it has {describe_columns(source.names)}. Name the labels with {option('label')}."
+            )
         elif not roles.features and not roles.one_hot:
             raise ValueError("it has no columns left for features.")
         self._opaque = roles.opaque(source, reading)

@@ -54,12 +54,12 @@ class Reading:
 
     def check_used(self, used: Set[Hashable]) -> None:
         """Refuse an option that no dataset has taken up, since it is likely to be a mistake."""
-        for name in self.drop:
-            if ("drop", name) not in used:
-                raise ValueError(f"{option('drop', [name])} names no column.")
-        for name in ("label", "weights", "features", "one_hot"):
-            if getattr(self, name) not in (None, ()) and name not in used:
-                raise ValueError(f"{option(name)} is given, but no dataset has such a column.")
+        for name in ("label", "weights", *COLUMN_LISTS):
+            given = getattr(self, name)
+            for column in given if name in COLUMN_LISTS else [given]:
+                if column is not None and (name, column) not in used:
+                    spelled = option(name, [column] if name in COLUMN_LISTS else column)
+                    raise ValueError(f"{spelled} names no column.")
         for name in DIALECT:
             if getattr(self, name) != getattr(DEFAULTS, name) and name not in used:
                 raise ValueError(

@@ -1,6 +1,6 @@
 """What each column of a source is for. This is settled before any row is read."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from otshift.data.names import describe_columns, find
@@ -16,7 +16,7 @@ class Roles:
     weights: Hashable
     features: list[Hashable]  # In the order that they will have, without the one-hot ones.
     one_hot: list[Hashable]
-    used: set[Hashable]  # The options that found their columns.
+    used: set[Hashable]  # Each option with each of its columns that was found.
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -25,32 +25,34 @@ class Roles:
         if source.bare:
             return cls(None, None, source.names, [], set())
 
+        own = source.features is not None  # Then options may be meant for the other dataset.
+
         def column(name: str, wanted: Hashable, needed: bool = True) -> Hashable:
             found = None if wanted is None else find(wanted, source.names)
-            if found is None and wanted is not None and needed:
+            if found is not None:
+                used.add((name, wanted))
+            elif wanted is not None and needed and not own:
                 raise ValueError(no_column(name, wanted, source))
             return found
 
+        def columns(name: str, needed: bool = True) -> list[Hashable]:
+            found = (column(name, wanted, needed) for wanted in getattr(reading, name))
+            return [name for name in dict.fromkeys(found) if name is not None]
+
+        used: set[Hashable] = set()
         label = column("label", reading.label, needs_label)
-        used: set[Hashable] = {"features", "one_hot"} | ({"label"} if label is not None else set())
-        label = (
-            source.label if label is None and (reading.label is None or not needs_label) else label
-        )
+        if label is None and (reading.label is None or own):
+            label = source.label
         weights = column("weights", reading.weights, needs_label)
-        one_hot = _once(column("one_hot", name) for name in reading.one_hot)
-        drop = {name: column("drop", name, needed=False) for name in reading.drop}
-        if label is not None and label in (*one_hot, *drop.values()):
+        chosen, one_hot, drop = columns("features"), columns("one_hot"), columns("drop", False)
+        if label is not None and label in (*one_hot, *drop, *chosen):
             if reading.label is not None:
                 raise ValueError(f"the column {label!r} is the label, so cannot have another role.")
             label = None
-        used |= {("drop", name) for name, found in drop.items() if found is not None}
-        roles = cls(
-            label, weights, [], one_hot, used | ({"weights"} if weights is not None else set())
-        )
-        taken = {label, weights, *one_hot, *drop.values()}
+        roles = cls(label, weights, [], one_hot, used)
+        taken = {label, weights, *one_hot, *drop}
         rest = [name for name in source.names if name not in taken]
-        if reading.features:
-            chosen = _once(column("features", name) for name in reading.features)
+        if chosen:
             roles.features = [name for name in chosen if name not in taken]
         elif source.features is not None:
             roles.features = [name for name in source.features if name not in taken]
@@ -98,7 +100,3 @@ def no_column(name: str, wanted: Hashable, source: Source) -> str:
         f"{option(name, wanted)} names no column. It has {describe_columns(source.names, 12)}."
     )
     return problem + source.header_advice
-
-
-def _once(names: Iterable[Hashable]) -> list[Hashable]:
-    return list(dict.fromkeys(names))

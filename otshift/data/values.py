@@ -29,6 +29,13 @@ def length(values: Any) -> int:
     return values.shape[0] if is_sparse(values) else len(values)
 
 
+def depth(values: Any) -> int:
+    """Return the number of axes, judging a list by its first item."""
+    if isinstance(values, list | tuple):
+        return 1 + (depth(values[0]) if values else 0)
+    return len(getattr(values, "shape", ()))
+
+
 def kind_of(values: Any) -> str:
     if is_arrow(values):
         return arrow_kind(values.type)
@@ -76,7 +83,9 @@ def as_numbers(values: Any) -> Any:
         if values.dtype != object:
             return values
         values = values.tolist()
-    if len(values) and hasattr(values[0], "__array__") and not np.isscalar(values[0]):
+    if len(values) and (
+        getattr(values[0], "ndim", 0) or is_instance(values[0], "PIL.Image", "Image")
+    ):
         rows = [as_numpy(row) for row in values]
         for row in rows:
             check_shapes(rows[0].shape, row.shape)

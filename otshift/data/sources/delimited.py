@@ -24,9 +24,6 @@ class Delimited(TextFile):
     def __init__(self, path: Path, reading: Reading, expected: Sequence[Hashable]) -> None:
         """`expected` are names that the header is likely to have."""
         super().__init__(path, reading.encoding)
-        self.header_advice = (
-            f" If these are not its header, pass {option('sep')} or {option('skip')}."
-        )
         self._reading, self._expected = reading, {key(n) for n in expected if isinstance(n, str)}
         self._given = "" if reading.sep is None else f", delim={literal(reading.sep)}"
         self._given += "" if reading.skip is None else f", skip={reading.skip:d}"
@@ -40,6 +37,11 @@ class Delimited(TextFile):
         if not self._head:
             raise ValueError("it has no rows.")
         self._name_columns()
+        self.header_advice = (
+            f" If that is not its header, pass {option('sep')} or {option('skip')}."
+        )
+        if self._width == 1:
+            self.header_advice += " Or else a quote is not closed."
 
     def _sniff(self, leniency: str) -> bool:
         """Find the dialect and the first rows. Return whether they look like the whole table."""
@@ -98,12 +100,20 @@ class Delimited(TextFile):
         self._head, titles = self._head[self._above :], self._head[header or 0]
         self._places: dict[Hashable, int] = {}
         for k, title in enumerate(titles):
-            name = k if header is None else title or f"Unnamed: {k}"
+            name = (
+                k
+                if header is None
+                else title or f"Unnamed: {k}" + ".0" * (f"Unnamed: {k}" in titles)
+            )
             if self._places.setdefault(name, k) != k:
                 raise ValueError(f"two columns are named {name!r}. Rename one.")
         # A separator at the end of each line makes a column with no name and no values.
-        unnamed = [k for k, title in enumerate(titles) if not title]
-        self._empty = [k for k in unnamed if not any(row[k] for row in self._head)]
+        start = next(k for k, title in enumerate(titles) if title)
+        self._empty = [
+            k
+            for k, title in enumerate(titles)
+            if not (title or ((k < start or header is None) and any(row[k] for row in self._head)))
+        ]
         self.names = [name for name, k in self._places.items() if k not in self._empty]
         if header is None and self._reading.header is None:
             self.notes += ("found no header",)

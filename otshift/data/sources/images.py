@@ -28,6 +28,7 @@ SUFFIXES = {
 
 class ImageFolder(Source):
     textual = in_file = True
+    features = ("image",)
 
     def __init__(self, folder: Path) -> None:
         found = sorted(_files(folder))

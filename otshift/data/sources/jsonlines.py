@@ -1,68 +1,83 @@
-"""JSON Lines: one object on each line."""
+"""JSON Lines. DuckDB is given the types, since it would round a late 1.5 among whole numbers."""
 
 import json
-import re
 from collections.abc import Hashable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from otshift.data.sources.source import Batch
-from otshift.data.sources.textfile import TextFile, path_literal
-from otshift.data.values import NUMBERS, TEXT
+import numpy as np
 
-FIXED = "format='newline_delimited', map_inference_threshold=-1, field_appearance_threshold=0"
+from otshift.data.reading import Reading
+from otshift.data.sources.source import Batch
+from otshift.data.sources.textfile import TextFile, literal
+from otshift.data.values import NUMBERS, kind_of
+from otshift.errors import option
+
+HEAD_ROWS = 20
 
 
 class JsonLines(TextFile):
     dialect = ("encoding",)
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        super().__init__(path, encoding)
-        try:
-            self._types = self._described()
-        except ValueError:
+    def __init__(self, path: Path, reading: Reading) -> None:
+        super().__init__(path, reading.encoding)
+        with self._open("utf-8") as text:
+            marked = text.read(1) == "\ufeff"
+        if marked:  # DuckDB takes no byte-order mark in JSON.
             self._rewrite()
-            self._types = self._described()
-        self.names = list(self._types)
-
-    def _described(self) -> dict[Hashable, str]:
-        rows = self._rows(f"DESCRIBE FROM read_json({self._file}, {FIXED}, sample_size=100)")
-        if [row[:2] for row in rows] == [("json", "JSON")]:
-            raise ValueError("it has no rows, or its lines are not JSON objects.")
-        return {row[0]: row[1] for row in rows}
+        self._all_keys = not reading.features
+        self._head = [row for _, row in self._objects(0, HEAD_ROWS)]
+        self.names = list(dict.fromkeys(name for row in self._head for name in row))
+        if not self.names:
+            raise ValueError("it has no rows.")
 
     def kind(self, name: Hashable) -> str:
-        dtype = self._types[name]
-        if re.fullmatch(r"(U?BIGINT|HUGEINT|DOUBLE|BOOLEAN|JSON|\"?NULL\"?)(\[\])*", dtype):
-            return NUMBERS
-        return TEXT if dtype == "VARCHAR" else f"values of type {dtype.lower()}"
+        return kind_of([row.get(name) for row in self._head])
 
     def batches(self, numbers: list[Hashable], others: list[Hashable]) -> Iterator[Batch]:
-        """A first file of one line sets the types.
-
-        Left to itself, DuckDB rounds a late fraction in a column of whole numbers. Given a list of
-        columns, it ignores a late key.
-        """
-        example: dict[Hashable, Any] = dict.fromkeys(self.names) | dict.fromkeys(others, "text")
-        for name in numbers + others:
-            depth = self._types[name].count("[]") if self.kind(name) == NUMBERS else 0
-            if depth or (name in numbers and self._types[name] != "JSON"):
-                example[name] = json.loads("[" * depth + "0.5" + "]" * depth)
-        types = Path(self._scratch.name, "types")
-        types.write_text(json.dumps(example))
-        parts = [
-            f"try_cast(#{k} AS DOUBLE)" if name in numbers and example[name] is None else f"#{k}"
-            for k, name in enumerate(self.names, 1)
-        ]
-        files = f"[{path_literal(types)}, {path_literal(self._path)}]"
-        table = f"read_json({files}, {FIXED}, maximum_sample_files=1, hive_partitioning=false)"
-        width = sum(256 if "[" in dtype else 1 for dtype in self._types.values())
-        return self._stream(f"SELECT {', '.join(parts)} FROM {table}", self.names, 1, width)
+        names = numbers + others
+        shapes = {name: self._shape(name) for name in names}
+        types = (
+            f"{literal(str(name))}: '{'DOUBLE' if shape or name in numbers else 'VARCHAR'}{'[]' * len(shape)}'"
+            for name, shape in shapes.items()
+        )
+        columns = f"format='newline_delimited', columns={{{', '.join(types)}}}"
+        width = sum(int(np.prod(shape)) for shape in shapes.values())
+        yield from self._stream(f"FROM read_json({self._file}, {columns})", names, 0, width)
+        if self._all_keys and numbers:
+            self._refuse_late_keys(len(names))
 
     def cell(self, row: int, name: Hashable) -> tuple[str, str | None]:
+        [(number, values)] = self._objects(row, row + 1)
+        return f"line {number}", "" if values.get(name) is None else str(values[name])
+
+    def _shape(self, name: Hashable) -> tuple[int, ...]:
+        first = next((row[name] for row in self._head if row.get(name) is not None), None)
+        return np.shape(first) if isinstance(first, list) and self.kind(name) == NUMBERS else ()
+
+    def _refuse_late_keys(self, wanted: int) -> None:
+        known = ", ".join(literal(str(name)) for name in self.names)
+        for [keys] in self._rows(
+            f"SELECT keys FROM (SELECT json_keys(json) AS keys FROM read_ndjson_objects({self._file})) "
+            f"WHERE CASE WHEN len(keys) > {wanted} THEN NOT list_has_all([{known}], keys) END LIMIT 1"
+        ):
+            late = next(name for name in keys if name not in self.names)
+            number = next(number for number, row in self._objects(0, None) if late in row)
+            raise ValueError(
+                f"line {number} has the key {late!r}, which the first lines lack. Say which keys "
+                f"to use with {option('features')}."
+            )
+
+    def _objects(self, start: int, stop: int | None) -> Iterator[tuple[int, dict[Hashable, Any]]]:
+        """Yield some rows, with their line numbers."""
         with self._open() as text:
             filled = ((number, line) for number, line in enumerate(text, 1) if line.strip())
-            number, line = next(islice(filled, row, None))
-        value = (json.loads(line) or {}).get(name)
-        return f"line {number}", "" if value is None else str(value)
+            for number, line in islice(filled, start, stop):
+                try:
+                    row = json.loads(line)
+                except json.JSONDecodeError:
+                    row = None
+                if not isinstance(row, dict):
+                    raise ValueError(f"line {number} is not one JSON object, as JSON Lines needs.")
+                yield number, row

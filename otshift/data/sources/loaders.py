@@ -75,11 +75,15 @@ def _in_order(loader: Any) -> tuple[Iterable[Any], Any]:
     )
     settings: dict[str, Any] = {"batch_size": size if loader.batch_sampler else None}
     weights = None
-    if is_instance(sampler, TORCH, "WeightedRandomSampler"):
+    if type(sampler) is torch.utils.data.BatchSampler:
+        sampler, settings["batch_size"] = sampler.sampler, max(sampler.batch_size, size)
+    if is_instance(dataset, TORCH, "IterableDataset"):
+        pass
+    elif is_instance(sampler, TORCH, "WeightedRandomSampler"):
         settings["sampler"], weights = range(len(sampler.weights)), sampler.weights
     elif is_instance(sampler, TORCH, "RandomSampler", "SequentialSampler"):
         settings["sampler"] = range(len(sampler.data_source))
-    elif not is_instance(dataset, TORCH, "IterableDataset"):
+    else:
         drawn = list(copy.deepcopy(sampler, {id(dataset): dataset}))  # Its generator must not move.
         if sampler is loader.batch_sampler:
             settings = {"batch_sampler": drawn} if not plain else {"batch_size": size}

@@ -14,7 +14,7 @@ from otshift.data.reading import Reading, is_path
 from otshift.data.sources import frames, stored
 from otshift.data.sources.loaders import TORCH, Examples
 from otshift.data.sources.source import Bare, Batch, Source, Whole, by_column
-from otshift.data.values import is_arrow, is_instance
+from otshift.data.values import depth, is_arrow, is_instance
 from otshift.runtime.devices import is_tensor
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".data")
@@ -88,12 +88,13 @@ def _of_mapping(data: Mapping[Any, Any]) -> Source:
         next((name for name in names if name in keys), None)
         for names in (FEATURE_KEYS, LABEL_KEYS, CLASS_KEYS)
     )
+    bunch = is_instance(data, "sklearn.utils", "Bunch")
     names = None if classes is None else np.asarray(data[classes]).tolist()
     if isinstance(data, stored.Archive):
         source = Whole(data, y, None if x is None else [x], names)
         source.names = [name for name in keys if name != classes]
         return source
-    if x is None:
+    if x is None or not (bunch or depth(data[x]) > 1):
         return Whole({name: _plain(data[name]) for name in keys if name != classes}, y, None, names)
     inner = open_source(data[x], Reading())
     if not isinstance(inner, Whole):
@@ -104,7 +105,7 @@ def _of_mapping(data: Mapping[Any, Any]) -> Source:
         columns[y] = _plain(data[y])
     if names is not None and len(names) == 1:  # That is the name of the target, not of a class.
         names = None
-    if not is_instance(data, "sklearn.utils", "Bunch"):
+    if not bunch:
         columns |= {name: _plain(data[name]) for name in keys if name not in (x, y, classes)}
     return Whole(columns, y, list(own), names)
 
@@ -129,7 +130,7 @@ def _open_path(path: Path, reading: Reading, expected: Sequence[Hashable]) -> So
     if suffix in JSON_LINES:
         from otshift.data.sources.jsonlines import JsonLines
 
-        return JsonLines(path, reading.encoding)
+        return JsonLines(path, reading)
     if suffix in PARQUET:
         return frames.Parquet(path)
     if suffix in (".npy", ".npz"):

@@ -39,7 +39,10 @@ class Source:
 
     def is_index(self, name: Hashable) -> bool:
         """Tell whether pandas saved its index as this column."""
-        return isinstance(name, str) and name.startswith(("Unnamed: 0", "__index_level_"))
+        if str(name).startswith("Unnamed: "):
+            before = self.names[: self.names.index(name)]
+            return all(str(other).startswith("Unnamed: ") for other in before)
+        return str(name).startswith("__index_level_")
 
     def cell(self, row: int, name: Hashable) -> tuple[str, str | None]:
         """Return where a row is, for a message, and the cell's text if it has any."""

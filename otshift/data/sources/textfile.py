@@ -6,9 +6,11 @@ import os
 import re
 import shutil
 import tempfile
+import weakref
+import zlib
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,29 +34,29 @@ class TextFile(Source):
     def _file(self) -> str:
         """The file and how to open it, in SQL. No part of its path is a pattern or a column."""
         compression = "gzip" if self._gzipped else "uncompressed"
-        return f"{path_literal(self._path)}, compression='{compression}', hive_partitioning=false"
+        path = literal(glob.escape(str(self._path.absolute())))
+        return f"{path}, compression='{compression}', hive_partitioning=false"
 
-    @cached_property
-    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="otshift-")
-
-    def _open(self) -> IO[str]:
+    @contextmanager
+    def _open(self, default: str = "utf-8-sig") -> Iterator[IO[str]]:
         opener: Any = gzip.open if self._gzipped else open
-        return opener(self._path, "rt", encoding=self._encoding or "utf-8-sig")
+        try:
+            with opener(self._path, "rt", encoding=self._encoding or default) as text:
+                yield text
+        except UnicodeError as error:
+            raise ValueError(_not_decoded(self._encoding or "UTF-8", "")) from error
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise ValueError(f"it is not a whole gzip file ({error}).") from error
 
     def _rewrite(self) -> None:
         """Go on with a copy in UTF-8, with one kind of line end."""
         if self._rewritten:
             return
-        copy = Path(self._scratch.name, "copy")
-        try:
-            with self._open() as text, copy.open("w", encoding="utf-8", newline="") as out:
-                out.write(text.read(1).removeprefix("\ufeff"))
-                shutil.copyfileobj(text, out)
-        except UnicodeError as error:
-            raise ValueError(_not_decoded(self._encoding or "UTF-8", f" ({error})")) from error
-        except (EOFError, gzip.BadGzipFile) as error:
-            raise ValueError(f"it is not a whole gzip file ({error}).") from error
+        copy = Path(tempfile.mkdtemp(prefix="otshift-"), "copy")
+        weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
+        with self._open() as text, copy.open("w", encoding="utf-8", newline="") as out:
+            out.write(text.read(1).removeprefix("\ufeff"))
+            shutil.copyfileobj(text, out)
         self._path, self._encoding, self._gzipped, self._rewritten = copy, None, False, True
 
     def _rows(self, query: str) -> list[tuple[Any, ...]]:
@@ -75,10 +77,6 @@ class TextFile(Source):
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
-
-
-def path_literal(path: Path) -> str:
-    return literal(glob.escape(str(path.absolute())))
 
 
 @cache
