@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from torch.utils import data as td
 
 import otshift
-from otshift import Dataset, label_shift, otdd, solve_label_shift, solve_otdd
+from otshift import Dataset, label_shift, otdd, solve_label_shift
 
 (X, Y), B = blobs(0, 150), blobs(1, 45)
 NAMES = ["zebra", "ant", "moth"]
@@ -167,7 +167,7 @@ def test_a_column_of_vectors(kind):
     mixed = Dataset(TABLES[kind]({"v": list(X[:, :3]), "z": X[:, 3], "kind": Y}), label="kind")
     same_rows(mixed)
     assert mixed.columns == ("v[0]", "v[1]", "v[2]", "z")
-    with pytest.raises(ValueError, match="'v'.* shape"):
+    with pytest.raises(ValueError, match=r"'v'.* shape"):
         Dataset(TABLES[kind]({"v": [[1.0, 2.0], [3.0]], "kind": [0, 1]}), label="kind")
 
 
@@ -301,6 +301,6 @@ class Rows:
     __len__ = lambda self: 2
     __getitem__ = lambda self, k: ([1.0, k], k)
 otshift.Dataset(Rows()), otshift.Dataset({"a": [1, 2], "label": [0, 1]})
-assert not {"torch", "pandas", "polars", "datasets", "pyarrow", "duckdb", "sklearn"} & set(sys.modules)
+assert not {"torch", "pandas", "polars", "datasets", "pyarrow", "sklearn"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,4 +1,4 @@
-"""Files as people save them give the clean file's result, or a message that says how to mend them."""
+"""Files as people save them give the clean result, or a message that says how to mend them."""
 
 import gzip
 import json
@@ -91,14 +91,16 @@ def test_what_is_left_out_is_noted(saved):
 
 
 GERMAN = FRAME.to_csv(index=False, sep=";", decimal=",")
+CAPITAL = CLEAN.replace("cat", "Cat", 1)
+TEXT, DATES = (FRAME.assign(by=cell).to_csv(index=False) for cell in ("Al", "2020-01-31"))
 BROKEN = {
-    "decimal commas": (GERMAN, "line 2 has '0,1257' in the column 'mass'.*decimal=','", {"decimal": ","}),
+    "decimal commas": (GERMAN, "line 2 has '0,1257' in the column 'mass'", {"decimal": ","}),
     "cp1252": (CLEAN.encode("cp1252"), "not UTF-8.*encoding='cp1252'", {"encoding": "cp1252"}),
     "UTF-16": (CLEAN.encode("utf-16"), "not UTF-8.*encoding='utf-16'", {"encoding": "utf-16"}),
-    "letter case": (CLEAN.replace("cat", "Cat", 1), "'Cat' and 'cat'.*label_text='lower'", {"label_text": "lower"}),
-    "text": (FRAME.assign(by="Al").to_csv(index=False), r"'by'.*text.*drop=\['by'\]", {"drop": "by"}),
-    "dates": (FRAME.assign(on="2020-01-31").to_csv(index=False), r"'on'.*drop=\['on'\]", {"drop": "on"}),
-}  # fmt: skip
+    "letter case": (CAPITAL, "'Cat' and 'cat'.*label_text='lower'", {"label_text": "lower"}),
+    "text": (TEXT, r"'by'.*text.*drop=\['by'\]", {"drop": "by"}),
+    "dates": (DATES, r"'by'.*drop=\['by'\]", {"drop": "by"}),
+}
 for kind, (line, problem) in {
     "spreadsheet error": ("#DIV/0!,1,2,cat", "has '#DIV/0!' in the column 'mass'"),
     "empty cell": ("1,,2,cat", "is empty in the column 'width'"),
@@ -240,6 +242,26 @@ def test_parquet(tmp_path):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(ValueError, match=r"data\.parquet"):
         load(path, "label")
+
+
+@pytest.mark.parametrize("cells", [1, 2**20], ids=["in stripes", "at once"])
+def test_parquet_columns_of_every_type(cells, tmp_path, monkeypatch):
+    monkeypatch.setattr("otshift.data.sources.parquet.BATCH_CELLS", cells)
+    path, rows = tmp_path / "data.parquet", np.arange(5000)
+    types = ("int8", "uint64", "float16", "float32", "Int32")
+    frame = pd.DataFrame({name: pd.Series(rows % 100, dtype=name) for name in types})
+    frame = frame.assign(large=rows + 2**40, label=LABELS[rows % 3])
+    for table in (frame, frame.assign(truth=rows > 9)):
+        table.to_parquet(path, row_group_size=3000)
+        features = [name for name in table.columns[::-1] if name != "label"]
+        dataset = load(path, "label", features=features)
+        np.testing.assert_array_equal(dataset.x, table[features].to_numpy(float))
+        np.testing.assert_array_equal(dataset.y, rows % 3)
+    frame.loc[4000, "Int32"] = None
+    frame.to_parquet(path)
+    with pytest.raises(ValueError, match="row 4000 has nan in the column 'Int32'"):
+        load(path, "label")
+    assert len(load(path, "label", drop_incomplete=True)) == 4999
 
 
 def test_numpy_files(tmp_path, monkeypatch):

@@ -33,7 +33,7 @@ def test_a_function_sees_each_row_once_in_batches_and_in_one_order():
     sizes = []
 
     def embed(rows):
-        sizes.append(len(rows))
+        sizes.append(rows.shape[0])
         rows *= 2
         return rows @ W / 2
 

@@ -26,7 +26,7 @@ class RowBuffer:
                 check_shapes(*pair)
             self.shapes = shapes
         count, width = len(columns[0]), sum(map(math.prod, shapes))
-        dtype = np.result_type(*{float_type(column.dtype) for column in columns}, self._x.dtype)
+        dtype = float_type(*{column.dtype for column in columns}, self._x.dtype)
         end = self._filled + count
         if not self._filled:
             self._x = np.empty((max(self._expected, end), width), dtype)
@@ -41,6 +41,9 @@ class RowBuffer:
         for rows in row_blocks(count, min(width, 64) * 4):  # Turn one block at a time, in cache.
             new[rows] = np.array([column[rows] for column in columns], dtype).T
         return new
+
+    def adopt(self, x: np.ndarray) -> None:
+        self._x, self._filled, self.shapes = x, len(x), [()] * x.shape[1]
 
     def finished(self) -> np.ndarray:
         self._x.resize((self._filled, self._x.shape[1]), refcheck=False)

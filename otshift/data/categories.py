@@ -28,7 +28,7 @@ def as_part(values: Any) -> Part:
     names, places = encoding.dictionary.to_pylist(), encoding.indices
     if places.null_count:
         places = places.cast("int64").fill_null(len(names))
-    return Coded(places.to_numpy().astype(np.int32), [*names, None])
+    return Coded(places.to_numpy().astype(np.intp), [*names, None])
 
 
 def joined(parts: list[Part]) -> Part:
@@ -37,8 +37,10 @@ def joined(parts: list[Part]) -> Part:
         whole = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
         return Coded.of(whole.ravel()) if whole.size == len(whole) else whole
     coded = [part if isinstance(part, Coded) else Coded.of(part.ravel()) for part in parts]
+    if len(coded) == 1:
+        return coded[0]
     starts = np.cumsum([0] + [len(part.values) for part in coded]).tolist()
-    codes = [part.codes + np.int32(start) for part, start in zip(coded, starts, strict=False)]
+    codes = [part.codes + start for part, start in zip(coded, starts, strict=False)]
     return Coded(np.concatenate(codes), [value for part in coded for value in part.values])
 
 
@@ -53,7 +55,7 @@ def cleaned(
             return labels, classes
         if all(value is None or value in range(-1, len(classes)) for value in found):
             by_place: dict[Any, Hashable] = dict(enumerate(classes))  # -1 marks no label.
-            return Coded(labels.codes, [by_place.get(value) for value in values]), classes
+            return labels.renamed([by_place.get(value) for value in values]), classes
     if source.in_file:
         typed = {text: as_typed(text, reading.label_text, source.textual) for text in set(values)}
         if source.textual and reading.label_text != "exact":
@@ -61,7 +63,7 @@ def cleaned(
         values = [typed[text] for text in values]
         if reading.label_text == "checked":
             check_case((values[k] for k in used), f"its column {column!r} has")
-    return Coded(labels.codes, values), None
+    return labels.renamed(values), None
 
 
 def rows_without(labels: Coded) -> np.ndarray:

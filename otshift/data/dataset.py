@@ -110,7 +110,8 @@ class Dataset:
             raise ValueError("it has neither features nor labels.")
         if counts[0] != counts[-1]:
             raise ValueError(f"it has {counts[0]} rows of features but {counts[1]} labels.")
-        self._weights = normalised_weights(contents.weights, counts[0])
+        self._count, given = counts[0], contents.weights
+        self._weights = None if given is None else normalised_weights(given, self._count)
 
     def _freeze(self) -> None:
         """Make the arrays read-only, since what is remembered depends on them."""
@@ -142,6 +143,9 @@ class Dataset:
 
     @property
     def weights(self) -> Floats:
+        if self._weights is None:
+            self._weights = np.full(self._count, 1 / self._count)
+            self._weights.flags.writeable = False
         return self._weights
 
     @property
@@ -153,7 +157,7 @@ class Dataset:
         return self._label_device if device_of(self._x) == HOST else device_of(self._x)
 
     def __len__(self) -> int:
-        return len(self.weights)
+        return self._count
 
     def __repr__(self) -> str:
         parts = [repr(self.name)] if self.name else []

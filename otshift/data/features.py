@@ -3,7 +3,6 @@
 import math
 import sys
 import zlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -97,9 +96,7 @@ def check_features(x: Array) -> None:
         raise ValueError("it has no rows.")
     if not x.shape[1]:
         raise ValueError("the features have no columns.")
-    blocks = [x] if is_tensor(x) else map(dense_floats, _stored_blocks(x))
-    sizes = [float(end) for block in blocks for end in (block.max(), -block.min())]
-    if not all(size <= MAGNITUDE for size in sizes):
+    if not (largest := largest_size(x)) <= MAGNITUDE:
         for rows in row_blocks(*x.shape):
             block = on_host(x[rows])
             for row, column in np.argwhere(~(np.abs(block) <= np.float64(MAGNITUDE)))[:1]:
@@ -107,22 +104,29 @@ def check_features(x: Array) -> None:
                     f"row {rows.start + row} has {block[row, column]} in column {column}. "
                     f"Features must be finite, not NaN, and within ±{MAGNITUDE:g}."
                 )
-    if 0 < (largest := max(sizes, default=0)) < 1 / MAGNITUDE:
+    if 0 < largest < 1 / MAGNITUDE:
         raise ValueError(f"no feature exceeds {largest:g}, too small for float64. Rescale them.")
 
 
-def _stored_blocks(x: Array) -> Iterator[np.ndarray]:
-    """Yield the numbers behind some features, in blocks that stay in cache."""
+def largest_size(x: Array) -> float:
+    """Return the largest absolute value, or NaN. Finite float32 is always workable, and gives 1."""
+    sizes = []
+    for block in [x] if is_tensor(x) else _stored_blocks(x):
+        finite = block.dtype == np.float32 and math.isfinite(np.vdot(block, block))  # One pass.
+        sizes += [1.0] if finite else [abs(float(block.max())), abs(float(block.min()))]
+    return math.nan if any(map(math.isnan, sizes)) else max(sizes, default=0)
+
+
+def _stored_blocks(x: Array) -> list[np.ndarray]:
+    """Return the numbers behind some features, in blocks that stay in cache."""
     while isinstance(x, LazyRows):
         x = x.stored
     x = x.data if is_sparse(x) else np.asarray(x)
-    return (x[rows] for rows in row_blocks(len(x), math.prod(x.shape[1:])))
+    return [x[rows] for rows in row_blocks(len(x), math.prod(x.shape[1:]))] if x.size else []
 
 
 def normalised_weights(weights: Any, count: int) -> Floats:
-    """Return float64 weights that sum to 1, and are uniform if none are given."""
-    if weights is None:
-        return np.full(count, 1 / count)
+    """Return float64 weights that sum to 1."""
     values = as_floats(weights, "weights").astype(np.float64)
     if values.shape not in [(count,), (count, 1)]:
         raise ValueError(f"there are {count} rows, but the weights have shape {values.shape}.")

@@ -15,7 +15,8 @@ from otshift.data.labels import Classes, Coded
 from otshift.data.names import Columns, are_comparable, describe_columns, matched
 from otshift.data.reading import DEFAULTS, Reading, is_path
 from otshift.data.roles import Roles
-from otshift.data.sources.frames import HuggingFace, is_frame
+from otshift.data.sources.frames import is_frame
+from otshift.data.sources.huggingface import HuggingFace
 from otshift.data.sources.loaders import Examples
 from otshift.data.sources.opening import is_array, open_source
 from otshift.data.sources.source import Source, Whole
@@ -145,13 +146,17 @@ class Intake:
                 contents.x, features = as_numbers(lone), []  # As it is, with no copy.
         vectors = Vectors(source, features, self._opaque, embedding, lenient)
         masses = Vectors(source, weights, [], None, lenient)
-        numbers = [name for name in features + weights if name not in self._opaque]
+        in_batches = features
+        if features and embedding is None and (matrix := source.matrix(features)) is not None:
+            vectors.take(matrix)
+            in_batches = []
+        numbers = [name for name in in_batches + weights if name not in self._opaque]
         show, count = stage("reading" if source.length else "", source.length or 0), 0
         wanted = [*numbers, *self._opaque, *parts]
         for batch in source.batches(numbers, [*self._opaque, *parts]) if wanted else ():
             if not (rows := _common_length(batch, wanted)):
                 continue
-            for columns, gatherer in ((features, vectors), (weights, masses)):
+            for columns, gatherer in ((in_batches, vectors), (weights, masses)):
                 if columns:
                     gatherer.add(batch)
             for name, gathered in parts.items():

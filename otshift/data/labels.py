@@ -14,12 +14,13 @@ Classes = tuple[Hashable, ...]
 SUM_TOLERANCE = 5e-3  # Admits probabilities that were stored in half precision.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Coded:
     """Row `i` has the label `values[codes[i]]`. Values may repeat, be unused or be missing."""
 
     codes: Integers
     values: list[Any]
+    _used: list[int] | None = None
 
     @classmethod
     def of(cls, labels: np.ndarray) -> "Coded":
@@ -44,7 +45,12 @@ class Coded:
 
     def used(self) -> list[int]:
         """Return the places of the values that some row has."""
-        return np.flatnonzero(np.bincount(self.codes.astype(np.intp, copy=False))).tolist()
+        if self._used is None:
+            self._used = np.bincount(self.codes.astype(np.intp, copy=False)).nonzero()[0].tolist()
+        return self._used
+
+    def renamed(self, values: list[Any]) -> "Coded":
+        return Coded(self.codes, values, self._used)
 
     def rows_with(self, places: list[int]) -> Integers:
         return np.flatnonzero(np.isin(self.codes, places) if places else [])

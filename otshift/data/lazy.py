@@ -15,8 +15,8 @@ def dense_floats(block: Any) -> Floats:
     return np.ascontiguousarray(block, float_type(block.dtype))
 
 
-def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
-    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+def float_type(*dtypes: np.dtype[Any]) -> type[np.floating[Any]]:
+    return np.float32 if all(np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64
 
 
 @dataclass(frozen=True, eq=False)

@@ -113,11 +113,13 @@ def without_empty_columns(a: Dataset, b: Dataset) -> tuple[Dataset, Dataset]:
     columns = np.union1d(x.indices, np.append(other.indices, 0))  # type: ignore[union-attr]
     if 2 * len(columns) > a.stored.shape[1]:
         return a, b
-    a, b = (
-        side.with_features(LazyRows(side.stored.stored[:, columns], len(columns)), ())
-        for side in (a, b)
-    )
-    return a, b
+
+    def narrowed(side: Dataset) -> Dataset:
+        x = side.stored.stored  # Indexing it would take memory for every column.
+        x = type(x)((x.data, columns.searchsorted(x.indices), x.indptr), (len(side), len(columns)))
+        return side.with_features(LazyRows(x, len(columns)), ())
+
+    return narrowed(a), narrowed(b)
 
 
 def checked_clusters(pseudo_labels: Any) -> int | bool:

@@ -84,10 +84,12 @@ class Roles:
             first, many = opaque[0], len(opaque) > 1
             culprit = repr(first) if many else "it"
             embed = f", or embed text with {option('embed')}" if kinds[first] == TEXT else ""
+            label = f" Name the labels with {option('label')}." if self.label is None else ""
             raise ValueError(
                 f"{describe_columns(opaque)} must hold numbers, but {culprit} "
                 f"holds {kinds[first]}. Leave {'them' if many else 'it'} out with "
                 f"{option('drop', opaque)}, or code categories with {option('one_hot')}{embed}."
+                + label
             )
         return []
 

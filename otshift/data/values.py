@@ -57,10 +57,16 @@ def kind_of(values: Any) -> str:
     return NUMBERS if numeric else f"values of type {type(first).__name__}"
 
 
+def is_plain_number(dtype: Any) -> bool:
+    from pyarrow import types
+
+    return types.is_floating(dtype) or types.is_integer(dtype)
+
+
 def arrow_kind(dtype: Any) -> str:
     from pyarrow import types
 
-    if types.is_floating(dtype) or types.is_integer(dtype) or types.is_boolean(dtype):
+    if is_plain_number(dtype) or types.is_boolean(dtype):
         return NUMBERS
     if types.is_decimal(dtype) or types.is_null(dtype):
         return NUMBERS
@@ -108,8 +114,8 @@ def _arrow_numbers(values: Any) -> np.ndarray:
     values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
     values = getattr(values, "storage", values)
     if not hasattr(values.type, "value_type"):
-        plain = pa.types.is_floating(values.type) or pa.types.is_integer(values.type)
-        if not plain and (values.null_count or not pa.types.is_boolean(values.type)):
+        truths = pa.types.is_boolean(values.type) and not values.null_count
+        if not (truths or is_plain_number(values.type)):
             values = values.cast(pa.float64())
         return values.to_numpy(zero_copy_only=False)
     present = values.drop_null() if values.null_count else values

@@ -8,7 +8,7 @@ import numpy as np
 
 from otshift.data.buffer import RowBuffer
 from otshift.data.embedding import Embedding
-from otshift.data.features import MAGNITUDE, is_missing
+from otshift.data.features import MAGNITUDE, is_missing, largest_size
 from otshift.data.names import Columns, expanded, named
 from otshift.data.sources.loaders import Examples
 from otshift.data.sources.source import Batch, Source
@@ -41,11 +41,18 @@ class Vectors:
         self._check(block, None if self._together else self._buffer.shapes)
         self._count += len(block)
 
+    def take(self, matrix: np.ndarray) -> None:
+        """Take all rows at once, with one number from each column."""
+        self._buffer.adopt(matrix)
+        self._check(matrix, self._buffer.shapes)
+
     def finished(self) -> tuple[np.ndarray, Columns]:
         """A lone column of arrays keeps their shape, and needs no names."""
         x, shapes = self._buffer.finished(), self._buffer.shapes
         if self._together or (len(shapes) == 1 and shapes[0]):
             return x.reshape(len(x), *shapes[0]), ()
+        if not any(shapes):
+            return x, named(self._names)
         names = zip(self._names, shapes, strict=True)
         return x, named([part for name, shape in names for part in expanded(name, shape)])
 
@@ -86,9 +93,8 @@ class Vectors:
         return self._embedding(block.reshape(len(block), *buffer.shapes[0]) if lone else block)
 
     def _check(self, block: np.ndarray, shapes: list[tuple[int, ...]] | None) -> None:
-        top, bottom = float(block.max(initial=0)), float(block.min(initial=0))
-        if max(top, -bottom) <= MAGNITUDE and not math.isnan(top):
-            self.checked = self.checked or max(top, -bottom) >= 1 / MAGNITUDE
+        if (largest := largest_size(block)) <= MAGNITUDE:
+            self.checked = self.checked or largest >= 1 / MAGNITUDE
             return
         broken = ~(np.abs(block) <= np.float64(MAGNITUDE))
         rows = np.flatnonzero(broken.any(axis=1))

@@ -15,7 +15,7 @@ from otshift.errors import option
 
 HEAD_ROWS = 30
 NUMERIC = re.compile(r"[-+.,]*\d[-+\d.,e ']*|true|false")
-FIXED = "comment='', quote='\"', max_line_size=16000000"
+FIXED = "comment='', quote='\"', max_line_size=4000000, buffer_size=4200000"
 
 
 class Delimited(TextFile):

@@ -1,15 +1,14 @@
-"""Data frames, Arrow tables, Parquet files and Hugging Face datasets."""
+"""Data frames of pandas and polars, and Arrow tables."""
 
-import json
-from collections.abc import Hashable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Hashable, Iterator
 from typing import Any
 
-from otshift.data.sources.source import BATCH_CELLS, Batch, Source, Whole
-from otshift.data.values import IMAGES, NUMBERS, arrow_kind, is_instance, kind_of
-from otshift.runtime.randomness import own_randomness
+import numpy as np
 
-DECODED_ROWS = 64
+from otshift.arrays import Floats, blocks
+from otshift.data.lazy import float_type
+from otshift.data.sources.source import BATCH_CELLS, Batch, Source
+from otshift.data.values import NUMBERS, is_instance, kind_of
 
 
 def is_frame(data: object) -> bool:
@@ -20,97 +19,43 @@ def is_frame(data: object) -> bool:
     )
 
 
-def of_frame(data: Any) -> Source:
-    import narwhals as nw
+class Frame(Source):
+    def __init__(self, data: Any) -> None:
+        import narwhals as nw
 
-    frame = nw.from_native(data)
-    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-    return Whole(dict(zip(frame.columns, map(_column, frame.iter_columns()), strict=True)))
-
-
-def _column(series: Any) -> Any:
-    """Return a view if numpy has the type, and else Arrow's array, which keeps what is missing."""
-    native = series.to_native()
-    if getattr(getattr(native, "dtype", None), "isbuiltin", 0):
-        return native.to_numpy()
-    return series.to_arrow()
-
-
-class Parquet(Source):
-    in_file = True
-
-    def __init__(self, path: Path) -> None:
-        import pyarrow.parquet
-
-        self._file = pyarrow.parquet.ParquetFile(path)
-        self._schema = self._file.schema_arrow
-        self.names, self.length = list(self._schema.names), self._file.metadata.num_rows
-        self._indexes = (self._schema.pandas_metadata or {}).get("index_columns", [])
-        written = json.loads((self._schema.metadata or {}).get(b"huggingface", "{}"))
-        self._features = written.get("info", {}).get("features", {})
+        frame = nw.from_native(data)
+        self._frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+        self.names, self.length = list(self._frame.columns), len(self._frame)
+        self._columns: dict[Hashable, Any] = {}
+        # pandas keeps columns of numpy's numbers in blocks, and is slow to hand out one by one.
+        types = zip(self.names, data.dtypes, strict=True) if hasattr(data, "iloc") else ()
+        self._in_blocks = {
+            name: (place, dtype)
+            for place, (name, dtype) in enumerate(types)
+            if isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+        }
 
     def kind(self, name: Hashable) -> str:
-        return arrow_kind(self._schema.field(name).type)
+        return NUMBERS if name in self._in_blocks else kind_of(self._column(name))
 
     def batches(self, numbers: list[Hashable], others: list[Hashable]) -> Iterator[Batch]:
-        names = numbers + others
-        groups = [self._file.metadata.row_group(0)] if self._file.num_row_groups else []
-        cells = sum(g.column(k).num_values for g in groups for k in range(g.num_columns))
-        rows = max(BATCH_CELLS * sum(g.num_rows for g in groups) // max(cells, 1), 2048)
-        for batch in self._file.iter_batches(rows, columns=names):
-            yield {name: batch.column(name) for name in names}
+        yield {name: self._column(name) for name in numbers + others}
 
-    def class_names(self, name: Hashable) -> Sequence[Hashable] | None:
-        feature = self._features.get(name)
-        return feature.get("names") if isinstance(feature, dict) else None
+    def matrix(self, names: list[Hashable]) -> Floats | None:
+        if not self._in_blocks.keys() >= set(names):
+            return None
+        places, types = zip(*map(self._in_blocks.__getitem__, names), strict=True)
+        x = np.empty((len(self._frame), len(names)), float_type(*set(types)))
+        columns = np.array(places)
+        for rows in blocks(len(x), 4 * BATCH_CELLS // len(names)):
+            x[rows] = self._frame.to_native().iloc[rows].take(columns, axis=1).to_numpy(x.dtype)
+        return x
 
-    def is_index(self, name: Hashable) -> bool:
-        return name in self._indexes or super().is_index(name)
-
-
-class HuggingFace(Source):
-    """A `datasets.Dataset` or `IterableDataset`. Its format and transform are kept."""
-
-    def __init__(self, dataset: Any) -> None:
-        self._dataset, self._features = dataset, dataset.features or {}
-        self.length = len(dataset) if hasattr(dataset, "__len__") else None
-        form = getattr(dataset, "format", {"type": "stream"})
-        self._transformed = form["type"] == "custom"
-        self._stored = form["type"] not in ("custom", "stream")
-        if self._stored:
-            self.names = list(form["columns"])
-            if form["output_all_columns"]:
-                self.names = list(dataset.column_names)
-        else:
-            with own_randomness(0):
-                self._first = next(self._decoded(None, 1), {})
-            self.names = list(self._first)
-        labels = [name for name in self.names if self.class_names(name)]
-        self.label = "label" if "label" in self.names else labels[0] if len(labels) == 1 else None
-
-    def kind(self, name: Hashable) -> str:
-        if not self._stored:
-            return kind_of(self._first[name])
-        if is_instance(self._features[name], "datasets", "Image"):
-            return IMAGES
-        if self.class_names(name):
-            return "categories"
-        return arrow_kind(self._dataset.data.schema.field(name).type)
-
-    def batches(self, numbers: list[Hashable], others: list[Hashable]) -> Iterator[Batch]:
-        names = numbers + others
-        if not self._stored or any(self._needs_decoding(name) for name in names):
-            yield from self._decoded(names, DECODED_ROWS)
-            return
-        for table in self._dataset.select_columns(names).with_format("arrow").iter(4096):
-            yield {name: table.column(name) for name in names}
-
-    def class_names(self, name: Hashable) -> Sequence[Hashable] | None:
-        return getattr(self._features.get(name), "names", None)
-
-    def _needs_decoding(self, name: Hashable) -> bool:
-        return self.kind(name) != NUMBERS and hasattr(self._features[name], "decode_example")
-
-    def _decoded(self, names: list[Hashable] | None, rows: int) -> Iterator[Batch]:
-        dataset = self._dataset if self._transformed else self._dataset.with_format(None)
-        return iter((dataset.select_columns(names) if self._stored else dataset).iter(rows))
+    def _column(self, name: Any) -> Any:
+        """Return a view if numpy has the type, and else Arrow's array, which keeps the missing."""
+        if name not in self._columns:
+            series = self._frame.get_column(name)
+            native = series.to_native()
+            plain = getattr(getattr(native, "dtype", None), "isbuiltin", 0)
+            self._columns[name] = native.to_numpy() if plain else series.to_arrow()
+        return self._columns[name]

@@ -38,14 +38,17 @@ class JsonLines(TextFile):
     def batches(self, numbers: list[Hashable], others: list[Hashable]) -> Iterator[Batch]:
         names = numbers + others
         shapes = {name: self._shape(name) for name in names}
-        types = (
-            f"{literal(str(name))}: '{'DOUBLE' if shape or name in numbers else 'VARCHAR'}{'[]' * len(shape)}'"
+        types = ", ".join(
+            f"{literal(str(name))}: '{'DOUBLE' if shape or name in numbers else 'VARCHAR'}"
+            f"{'[]' * len(shape)}'"
             for name, shape in shapes.items()
         )
-        columns = f"format='newline_delimited', columns={{{', '.join(types)}}}"
-        width = sum(int(np.prod(shape)) for shape in shapes.values())
-        yield from self._stream(f"FROM read_json({self._file}, {columns})", names, 0, width)
-        if self._all_keys and numbers:
+        query = f"FROM read_json({self._file}, format='newline_delimited', columns={{{types}}})"
+        width, filled = sum(int(np.prod(shape)) for shape in shapes.values()), 0
+        for batch in self._stream(query, names, 0, width):
+            filled += sum(len(column) - column.null_count for column in batch.values())
+            yield batch
+        if self._all_keys and numbers and self._may_have_more_keys(filled):
             self._refuse_late_keys(len(names))
 
     def cell(self, row: int, name: Hashable) -> tuple[str, str | None]:
@@ -56,11 +59,20 @@ class JsonLines(TextFile):
         first = next((row[name] for row in self._head if row.get(name) is not None), None)
         return np.shape(first) if isinstance(first, list) and self.kind(name) == NUMBERS else ()
 
+    def _may_have_more_keys(self, count: int) -> bool:
+        """Each key has a colon, and counting those is far quicker than parsing again."""
+        if self._gzipped:
+            return True
+        with self._path.open("rb") as file:
+            while count >= 0 and (chunk := file.read(2**18)):
+                count -= int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(":")))
+        return count < 0
+
     def _refuse_late_keys(self, wanted: int) -> None:
         known = ", ".join(literal(str(name)) for name in self.names)
         for [keys] in self._rows(
-            f"SELECT keys FROM (SELECT json_keys(json) AS keys FROM read_ndjson_objects({self._file})) "
-            f"WHERE CASE WHEN len(keys) > {wanted} THEN NOT list_has_all([{known}], keys) END LIMIT 1"
+            f"SELECT json_keys(json) AS keys FROM read_ndjson_objects({self._file}) WHERE "
+            f"CASE WHEN len(keys) > {wanted} THEN NOT list_has_all([{known}], keys) END LIMIT 1"
         ):
             late = next(name for name in keys if name not in self.names)
             number = next(number for number, row in self._objects(0, None) if late in row)

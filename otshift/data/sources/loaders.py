@@ -15,6 +15,7 @@ from otshift.runtime.randomness import own_randomness
 
 TORCH = "torch.utils.data"
 BATCH_ROWS = 64
+KEPT_SETTINGS = "collate_fn", "num_workers", "worker_init_fn", "multiprocessing_context", "timeout"
 
 
 class Examples(Source):
@@ -23,9 +24,9 @@ class Examples(Source):
     def __init__(self, data: Any) -> None:
         with own_randomness(0):
             if is_instance(data, TORCH, "DataLoader"):
-                stream, self.weights = _in_order(data)
+                stream, self.length, self.weights = _in_order(data)
             else:
-                stream = _collated(data)
+                stream, self.length = _collated(data), len(data) if _is_indexed(data) else None
             self._stream: Iterator[Batch] = map(_columns, stream)
             self._first: Batch = next(self._stream, {0: []})
         self._data, self.names = data, list(self._first)
@@ -65,15 +66,14 @@ def _class_names(data: Any, name: Hashable) -> Sequence[Hashable] | None:
     )
 
 
-def _in_order(loader: Any) -> tuple[Iterable[Any], Any]:
-    """Return a loader like this one that yields all of its rows in order, and their weights."""
+def _in_order(loader: Any) -> tuple[Iterable[Any], int | None, Any]:
+    """Return a loader like this one that yields all rows in order, their number and weights."""
     torch, dataset = sys.modules["torch"], loader.dataset
     plain = loader.collate_fn is torch.utils.data.default_collate
+    batched = loader.batch_sampler is not None
     size = max(loader.batch_size or 1, BATCH_ROWS if plain else 1)
-    sampler = (
-        loader.sampler if loader.batch_size or not loader.batch_sampler else loader.batch_sampler
-    )
-    settings: dict[str, Any] = {"batch_size": size if loader.batch_sampler else None}
+    sampler = loader.batch_sampler if batched and not loader.batch_size else loader.sampler
+    settings: dict[str, Any] = {"batch_size": size if batched else None}
     weights = None
     if type(sampler) is torch.utils.data.BatchSampler:
         sampler, settings["batch_size"] = sampler.sampler, max(sampler.batch_size, size)
@@ -89,27 +89,24 @@ def _in_order(loader: Any) -> tuple[Iterable[Any], Any]:
             settings = {"batch_sampler": drawn} if not plain else {"batch_size": size}
             settings |= {"sampler": sorted(chain.from_iterable(drawn))} if plain else {}
         else:
-            settings["sampler"] = sorted(drawn) if loader.batch_sampler else drawn
+            settings["sampler"] = sorted(drawn) if batched else drawn
     if plain and type(dataset) is torch.utils.data.TensorDataset and settings["batch_size"]:
         rows = settings["sampler"]
-        return [dataset[: len(rows)] if isinstance(rows, range) else dataset[rows]], weights
-    for name in (
-        "collate_fn",
-        "num_workers",
-        "worker_init_fn",
-        "multiprocessing_context",
-        "timeout",
-    ):
-        settings[name] = getattr(loader, name)
-    return torch.utils.data.DataLoader(dataset, **settings), weights
+        return [dataset[: len(rows)] if isinstance(rows, range) else dataset[rows]], None, weights
+    settings |= {name: getattr(loader, name) for name in KEPT_SETTINGS}
+    count = len(settings["sampler"]) if "sampler" in settings and batched else None
+    return torch.utils.data.DataLoader(dataset, **settings), count, weights
+
+
+def _is_indexed(data: Any) -> bool:
+    return hasattr(data, "__len__") and not is_instance(data, TORCH, "IterableDataset")
 
 
 def _collated(data: Any) -> Iterator[Any]:
     if is_instance(data, TORCH, "TensorDataset") and type(data).__name__ == "TensorDataset":
         yield data.tensors
         return
-    indexed = hasattr(data, "__len__") and not is_instance(data, TORCH, "IterableDataset")
-    examples = map(data.__getitem__, range(len(data))) if indexed else iter(data)
+    examples = map(data.__getitem__, range(len(data))) if _is_indexed(data) else iter(data)
     while batch := list(islice(examples, BATCH_ROWS)):
         if isinstance(batch[0], Mapping):
             yield {name: _stacked([example[name] for example in batch]) for name in batch[0]}

@@ -11,9 +11,11 @@ import numpy as np
 from otshift.data.features import is_sparse
 from otshift.data.lazy import LazyRows
 from otshift.data.reading import Reading, is_path
-from otshift.data.sources import frames, stored
+from otshift.data.sources import stored
+from otshift.data.sources.frames import Frame, is_frame
+from otshift.data.sources.huggingface import HuggingFace
 from otshift.data.sources.loaders import TORCH, Examples
-from otshift.data.sources.source import Bare, Batch, Source, Whole, by_column
+from otshift.data.sources.source import Bare, Source, Whole, by_column
 from otshift.data.values import depth, is_arrow, is_instance
 from otshift.runtime.devices import is_tensor
 
@@ -35,7 +37,7 @@ def is_array(data: Any) -> bool:
         return not (data and (isinstance(data[0], Mapping) or _is_example(data[0])))
     if data is None or is_tensor(data) or is_sparse(data) or isinstance(data, LazyRows):
         return True
-    if is_path(data) or isinstance(data, Mapping | Iterator) or frames.is_frame(data):
+    if is_path(data) or isinstance(data, Mapping | Iterator) or is_frame(data):
         return False
     if (
         hasattr(data, "__array__")
@@ -66,10 +68,10 @@ def open_source(data: Any, reading: Reading, expected: Sequence[Hashable] = ()) 
         return Bare(data)
     if isinstance(data, np.ndarray):
         return Whole({name: data[name] for name in data.dtype.names or ()})
-    if frames.is_frame(data):
-        return frames.of_frame(data)
+    if is_frame(data):
+        return Frame(data)
     if is_instance(data, "datasets", "Dataset", "IterableDataset"):
-        return frames.HuggingFace(data)
+        return HuggingFace(data)
     if is_instance(data, "datasets", "DatasetDict", "IterableDatasetDict"):
         raise ValueError(f"it has the splits {', '.join(map(repr, data))}. Pass one of them.")
     return _of_mapping(data) if isinstance(data, Mapping) else Examples(data)
@@ -97,9 +99,10 @@ def _of_mapping(data: Mapping[Any, Any]) -> Source:
     if x is None or not (bunch or depth(data[x]) > 1):
         return Whole({name: _plain(data[name]) for name in keys if name != classes}, y, None, names)
     inner = open_source(data[x], Reading())
-    if not isinstance(inner, Whole):
+    if not isinstance(inner, Whole | Frame):
         raise ValueError(f"its {x!r} must be an array or a data frame.")
-    own: Batch = {x: inner.columns[inner.names[0]]} if inner.bare else inner.columns
+    [own] = inner.batches(inner.names, [])
+    own = {x: own[inner.names[0]]} if inner.bare else own
     columns: dict[Hashable, Any] = dict(own)
     if y is not None:
         columns[y] = _plain(data[y])
@@ -132,7 +135,9 @@ def _open_path(path: Path, reading: Reading, expected: Sequence[Hashable]) -> So
 
         return JsonLines(path, reading)
     if suffix in PARQUET:
-        return frames.Parquet(path)
+        from otshift.data.sources.parquet import Parquet
+
+        return Parquet(path)
     if suffix in (".npy", ".npz"):
         source = open_source(
             (stored.read_npy if suffix == ".npy" else stored.read_npz)(path), reading

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
+from otshift.arrays import Floats
 from otshift.data.values import kind_of
 
 Batch = Mapping[Hashable, Any]  # For each column: an array, a tensor, an Arrow array or a list.
@@ -32,6 +33,10 @@ class Source:
     def batches(self, numbers: list[Hashable], others: list[Hashable]) -> Iterator[Batch]:
         """Yield all rows of some columns: those wanted as numbers, and the rest as they are."""
         raise NotImplementedError
+
+    def matrix(self, names: list[Hashable]) -> Floats | None:
+        """Return these columns side by side, if each is one number and that beats `batches`."""
+        return None
 
     def class_names(self, name: Hashable) -> Sequence[Hashable] | None:
         """Return the names that a column's integers stand for."""
