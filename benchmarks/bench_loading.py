@@ -1,8 +1,11 @@
 """Reading each kind of file and loader, beside its underlying reader or a bare loop."""
 
+import json
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -58,7 +61,7 @@ def saved(folder, kind, count, width):
     return path
 
 
-def by_turns(ours, theirs, seconds=4):
+def by_turns(ours, theirs, seconds=2):
     """Describe the best times of two calls that take turns."""
     best, end, turns = [np.inf, np.inf], time.perf_counter() + seconds, 0
     while turns < 3 or (time.perf_counter() < end and turns < 200):
@@ -126,3 +129,27 @@ def test_frames(report, count, width):
 
     assert len(otshift.Dataset(frame, label="label")) == count
     report(by_turns(lambda: otshift.Dataset(frame, label="label"), by_hand))
+
+
+def test_the_largest_shape(report, tmp_path):
+    """3.6 million rows of 768 columns, an 11 GB file, against 100,000 rows."""
+    count, path = 3_600_000, tmp_path / "x.npy"
+    x, y = rows(100_000, 768)
+    mapped = np.lib.format.open_memmap(path, "w+", np.float32, (count, 768))
+    for k, start in enumerate(range(0, count, len(x))):
+        mapped[start : start + len(x)] = np.roll(x, k + 1, axis=1) + y[:, None] / np.float32(10)
+    del mapped
+    np.savez(tmp_path / "other.npz", x=x, y=y), np.save(tmp_path / "y.npy", np.resize(y, count))
+    command = [sys.executable, "-m", "otshift", "compare", "x.npy", "other.npz"]
+    command += ["--label-file", "y.npy", "--max-samples", "10000", "--json"]
+    start, peak = time.perf_counter(), 0
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        while process.poll() is None:
+            private = re.findall(
+                r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()
+            )
+            peak = max([peak, *map(int, private)])
+            time.sleep(0.02)
+        assert json.load(process.stdout)["sampled"]
+    report(f"{time.perf_counter() - start:.0f} s, {peak * 1024 / 1e9:.2f} GB of private memory")
+    path.unlink()

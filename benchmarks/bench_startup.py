@@ -22,3 +22,8 @@ def test_new_process(compare, setup, timed):
         f"import time\n{setup}\nt = time.perf_counter()\n{timed}\nprint(time.perf_counter() - t)"
     )
     compare(lambda: float(subprocess.check_output([sys.executable, "-c", script])))
+
+
+@pytest.mark.parametrize("arguments", ["--help", "demo"])
+def test_command(compare, arguments):
+    compare(lambda: len(subprocess.check_output([sys.executable, "-m", "otshift", arguments])))

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from otshift.cli.main import main
+
+WORD = re.compile(r"\d[\d.]*\d|\w+")
 ROOT = Path(__file__).parent.parent
 PAGES = [
     page
@@ -20,13 +23,15 @@ def test_pages(page, capsys):
     assert capsys.readouterr().out
 
 
-def test_the_example_prints_what_the_readme_shows(capsys):
-    runpy.run_path(str(ROOT / "examples" / "digits.py"))
-    printed, readme = capsys.readouterr().out, (ROOT / "README.md").read_text("utf-8")
-    for line in printed.splitlines()[1:]:
-        name, distance = re.match(r"(.{16}) +(\S+)", line).groups()
-        shown = re.search(rf"^{name} +(\S+)", readme, re.MULTILINE).group(1)
-        assert float(distance) == pytest.approx(float(shown), rel=2e-3)
+def test_the_demo_prints_what_the_readme_shows(capsys):
+    def parts(line):
+        return [float(word) if word[0].isdigit() else word for word in WORD.findall(line)]
+
+    assert main(["demo"]) == 0
+    printed = [parts(line) for line in capsys.readouterr().out.splitlines()]
+    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1]
+    for line in shown.splitlines()[:7]:
+        assert pytest.approx(parts(line), rel=0.05) in printed
 
 
 def test_the_gradient_flow_reaches_its_target(capsys, monkeypatch, tmp_path):

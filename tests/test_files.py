@@ -61,6 +61,7 @@ VARIANTS = {
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "letter case": CLEAN.replace("label", "Label ").replace("mass", "MASS"),
     "spaces": CLEAN.replace(",", ", "),
+    "minus signs": CLEAN.replace("-", "−"),
     "quoted": FRAME.to_csv(index=False, quoting=1),
     "last separator": CLEAN.replace("\n", ",\n"),
     "last separator below the header": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
@@ -98,6 +99,8 @@ BROKEN = {
     "cp1252": (CLEAN.encode("cp1252"), "not UTF-8.*encoding='cp1252'", {"encoding": "cp1252"}),
     "UTF-16": (CLEAN.encode("utf-16"), "not UTF-8.*encoding='utf-16'", {"encoding": "utf-16"}),
     "letter case": (CAPITAL, "'Cat' and 'cat'.*label_text='lower'", {"label_text": "lower"}),
+    "final point": (CLEAN.replace("cat", "cat.", 1), "'cat.' and 'cat'", {"label_text": "lower"}),
+    "wide letters": (CLEAN.replace("cat", "ｃａｔ", 1), "and 'cat'", {"label_text": "lower"}),
     "text": (TEXT, r"'by'.*text.*drop=\['by'\]", {"drop": "by"}),
     "dates": (DATES, r"'by'.*drop=\['by'\]", {"drop": "by"}),
 }

@@ -42,8 +42,8 @@ def load(path: Any, label: Hashable = None, **options: Any) -> Dataset:
         Whether to leave out rows with an empty or broken cell. By default they are an error.
     label_text : {"checked", "lower", "exact"}
         By default, a file's labels lose stray spaces, and it is an error if two differ only in
-        letter case or if one looks like no class, as "NA" does. "lower" merges letter cases.
-        "exact" takes every label as written.
+        letter case or a final point, or if one looks like no class, as "NA" does. "lower" merges
+        such twins. "exact" takes every label as written.
     embed : function, torch module or str, optional
         Turns batches of rows, texts or images into vectors. A string names a Hugging Face model.
     batch_size : int

@@ -44,13 +44,9 @@ class Embedding:
 def _rows(values: Any, rows: slice) -> Any:
     """Return rows that may be changed in place without harm to the user's data."""
     part = values[rows]
-    return (
-        part.clone()
-        if is_tensor(part)
-        else np.array(part)
-        if isinstance(part, np.ndarray)
-        else part
-    )
+    if isinstance(part, np.ndarray):
+        return np.array(part)
+    return part.clone() if is_tensor(part) else part
 
 
 def _through_module(module: Any, batch: list[Any] | dict[str, Any], kind: str) -> Any:
@@ -78,10 +74,8 @@ def _through_module(module: Any, batch: list[Any] | dict[str, Any], kind: str) -
     try:
         with torch.no_grad():
             module.eval()
-            if is_instance(module, "sentence_transformers", "SentenceTransformer") and kind in (
-                TEXT,
-                IMAGES,
-            ):
+            encodes = is_instance(module, "sentence_transformers", "SentenceTransformer")
+            if encodes and kind in (TEXT, IMAGES):
                 return module.encode(*batch, show_progress_bar=False)
             if isinstance(batch, dict):
                 return module(**{name: prepared(values) for name, values in batch.items()})

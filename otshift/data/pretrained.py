@@ -33,17 +33,24 @@ def _for_text(name: str) -> Callable[[list[Any]], Any]:
 
 def _for_images(name: str) -> Callable[[list[Any]], Any]:
     import torch
-    from transformers import AutoImageProcessor, AutoModel
+    from transformers import AutoImageProcessor, AutoModel, logging
 
     from otshift.data.sources.images import in_colour
 
-    processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-    model, report = AutoModel.from_pretrained(
-        name, trust_remote_code=False, use_safetensors=True, output_loading_info=True
-    )
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # It would warn that the classifier's weights are not used.
+    try:
+        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        model, report = AutoModel.from_pretrained(
+            name, trust_remote_code=False, use_safetensors=True, output_loading_info=True
+        )
+    finally:
+        logging.set_verbosity(verbosity)
     model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
-    # A checkpoint that was trained without its pooler gets a random one.
-    pooled = not any("pooler" in weight for weight in report["missing_keys"])
+    random_weights = sorted(report["missing_keys"])
+    if needed := [weight for weight in random_weights if "pooler" not in weight]:
+        raise ValueError(f"it lacks weights, such as {needed[0]!r}.")
+    pooled = not random_weights
 
     @torch.no_grad()
     def vectors(images: list[Any]) -> Any:

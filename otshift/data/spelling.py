@@ -24,7 +24,7 @@ def as_typed(text: Any, label_text: str, textual: bool = True) -> Hashable:
         return float(text) if fraction.strip("0") else int(whole)
     if textual and label_text != "exact" and text.lower() in TRUTH:
         return TRUTH[text.lower()]
-    return (text.lower() if label_text == "lower" else text) or None
+    return (_simplified(text) if label_text == "lower" else text) or None
 
 
 def is_no_value(label: Hashable, column: Hashable) -> bool:
@@ -35,15 +35,20 @@ def is_no_value(label: Hashable, column: Hashable) -> bool:
 
 
 def check_case(labels: Iterable[Hashable], subject: str) -> None:
-    """Refuse labels that differ only in letter case, which may be one class or several."""
+    """Refuse labels that differ only in how they were typed, and may be one class or several."""
     spellings: dict[str, list[Hashable]] = {}
     for label in dict.fromkeys(labels):
         if isinstance(label, str):
-            spellings.setdefault(label.lower(), []).append(label)
+            spellings.setdefault(_simplified(label), []).append(label)
     twins: Sequence[Hashable] = next((s for s in spellings.values() if len(s) > 1), ())
     if twins:
         raise ValueError(
-            f"{subject} {' and '.join(map(repr, twins))}, which differ only in letter case. Make "
+            f"{subject} {' and '.join(map(repr, twins))}, which look like one class. Make "
             f"them one with {option('label_text', 'lower')}, or keep them apart with "
             f"{option('label_text', 'exact')}."
         )
+
+
+def _simplified(text: str) -> str:
+    """Drop letter case, the width of letters, and a final point or padding."""
+    return unicodedata.normalize("NFKC", text).lower().rstrip(". \0") or text

@@ -45,13 +45,8 @@ def heat_map(
     _name_ticks(ax.xaxis, names[1], width, rotation=0 if upright else 90)
     if width / values.shape[1] > 28 and height / values.shape[0] > 14:
         for (i, j), value in np.ndenumerate(values):
-            text = (
-                f"{value:.1%}"
-                if unit == "%"
-                else f"{value:.3g}"
-                if not 1e3 <= value < 1e5
-                else f"{value:.0f}"
-            )
+            digits = ".1%" if unit == "%" else ".0f" if 1e3 <= value < 1e5 else ".3g"
+            text = format(value, digits)
             colour = "white" if value > 0.6 * values.max() else "black"
             if unit != "%" or value >= 5e-4:
                 ax.text(j, i, text, ha="center", va="center", color=colour, fontsize=7)
@@ -59,7 +54,7 @@ def heat_map(
 
 
 def heat_map_size(names: tuple[Names, Names]) -> tuple[float, float]:
-    rows, columns = (min(max(0.45 * min(len(side), 11), 0.11 * len(side), 2), 12) for side in names)
+    rows, columns = (min(max(0.45 * min(len(side), 11), 0.12 * len(side), 2), 12) for side in names)
     left, below = (_margin(side) for side in names)
     return columns + left + 1.5, rows + below + 0.7
 

@@ -14,7 +14,7 @@ from otshift.data.values import NUMBERS, TEXT
 from otshift.errors import option
 
 HEAD_ROWS = 30
-NUMERIC = re.compile(r"[-+.,]*\d[-+\d.,e ']*|true|false")
+NUMERIC = re.compile(r"[-−+.,]*\d[-+\d.,e ']*|true|false")
 FIXED = "comment='', quote='\"', max_line_size=4000000, buffer_size=4200000"
 
 
@@ -165,6 +165,8 @@ class Delimited(TextFile):
         cell, decimal = f"c{self._places[name]}", self._reading.decimal
         if {"true", "false"} & set(self._cells(name)):
             return f"CASE lower(trim({cell})) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END::DOUBLE"
+        if any(text.startswith("−") for text in self._cells(name)):  # The typesetter's minus.
+            cell = f"replace({cell}, '−', '-')"
         if mark := self._reading.thousands:
             grouped = rf" *[-+]?\d{{1,3}}(\x{{{ord(mark):x}}}\d{{3}})+([{decimal}]\d*)? *"
             plain = f"replace({cell}, {literal(mark)}, '')"

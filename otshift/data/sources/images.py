@@ -1,5 +1,6 @@
 """A folder of images, with a folder for each class."""
 
+import re
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,7 @@ from otshift.data.values import IMAGES, TEXT
 from otshift.runtime.threads import parallel_map
 
 BATCH_ROWS = 64
-SUFFIXES = {
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-}
+SUFFIX = re.compile(r"\.(avif|bmp|gif|jpe?g|p[gp]m|png|tiff?|webp)", re.IGNORECASE)
 
 
 class ImageFolder(Source):
@@ -33,10 +22,10 @@ class ImageFolder(Source):
     def __init__(self, folder: Path) -> None:
         found = sorted(_files(folder))
         self._folder = folder
-        self._paths = [path for path in found if path.suffix.lower() in SUFFIXES]
+        self._paths = [path for path in found if SUFFIX.fullmatch(path.suffix)]
         if not self._paths:
             raise ValueError("it is a folder without images. Give a file, or a folder of images.")
-        if others := [path for path in found if path.suffix.lower() not in SUFFIXES]:
+        if others := [path for path in found if not SUFFIX.fullmatch(path.suffix)]:
             example = str(others[0].relative_to(folder))
             self.notes = (
                 f"left out files that are not images: {len(others)}, such as {example!r}",

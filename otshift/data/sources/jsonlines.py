@@ -33,7 +33,10 @@ class JsonLines(TextFile):
             raise ValueError("it has no rows.")
 
     def kind(self, name: Hashable) -> str:
-        return kind_of([row.get(name) for row in self._head])
+        values = [row.get(name) for row in self._head]
+        texts = sum(isinstance(value, str) for value in values)
+        numbers = sum(isinstance(value, int | float) for value in values)
+        return NUMBERS if numbers > texts else kind_of(values)  # Such as "n/a" among numbers.
 
     def batches(self, numbers: list[Hashable], others: list[Hashable]) -> Iterator[Batch]:
         names = numbers + others

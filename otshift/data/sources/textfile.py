@@ -103,7 +103,7 @@ def _explained() -> Iterator[None]:
             amount = "more" if int(cells[2]) > int(cells[1]) else "fewer"
             problem = f"{place} has {amount} cells than the {cells[1]} of the header. Mend it."
         else:
-            cause = re.split(r"\n(?:Possible|Try |The search|Original Line)", text)[0]
+            cause = re.split(r"\n(?:Possible|The search|Original Line)|\sTry ", text)[0]
             cause = re.sub(r'^.*?Error: |,? in file ".*?"', "", cause, count=2)
             cause = "A quote is not closed" if "unterminated quote" in text else cause
             problem = f"{place} cannot be read. {' '.join(cause.split())[:300].rstrip('. ')}."
