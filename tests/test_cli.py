@@ -44,7 +44,7 @@ def test_compare(run):
     status, out, err = run("compare", *BOTH)
     result = otshift.solve_otdd(A, B)
     assert (status, err) == (0, "")
-    assert str(result) in out
+    assert str(result.summary()) in out
     assert f"Label shift {otshift.label_shift(A, B):.4g}\nThe setting is closed" in out
     assert "b.csv: 50 rows, 4 features, 3 classes; left out the column 'Unnamed: 0'" in out
     assert "\x1b" not in out
@@ -82,6 +82,10 @@ def test_limits(flag, measure, run):
     assert (status, "is above" in err, "otdd" in json.loads(out)) == (3, True, True)
 
 
+def test_equal_files_are_not_above_zero(run):
+    assert run("compare", "a.csv", "a.csv", "--label", "kind", "--fail-above", "0")[0] == 0
+
+
 def test_each_file_can_have_its_own_options(run):
     frame(*B).rename(columns={"kind": "Art"}).to_csv(
         "c.csv", sep=";", decimal=",", encoding="utf-16"
@@ -114,7 +118,7 @@ def test_priors(labels, run):
     (target.drop(columns="kind") if isinstance(labels, str) else target).to_csv("b.csv")
     estimate = otshift.estimate_priors(A, B[0])
     assert json.loads(run("priors", *BOTH, "--json")[1])["priors"] == pytest.approx(estimate.priors)
-    assert str(estimate) in run("priors", *BOTH)[1]
+    assert str(estimate.summary()) in run("priors", *BOTH)[1]
 
 
 @pytest.mark.parametrize(

@@ -304,3 +304,95 @@ otshift.Dataset(Rows()), otshift.Dataset({"a": [1, 2], "label": [0, 1]})
 assert not {"torch", "pandas", "polars", "datasets", "pyarrow", "sklearn"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+ODD_LOADERS = {
+    "rows that are lists": lambda: td.DataLoader(Plain(lambda x, y: (x.tolist(), y)), 16),
+    "Hugging Face lists": lambda: td.DataLoader(
+        datasets.Dataset.from_dict({"x": X.tolist(), "label": Y}), 16
+    ),
+    "no batch size": lambda: td.DataLoader(TENSORS, batch_size=None),
+    "batches as indexes": lambda: td.DataLoader(
+        TENSORS,
+        None,
+        sampler=td.BatchSampler(td.RandomSampler(TENSORS), 16, drop_last=True),
+    ),
+    "weighted without replacement": lambda: td.DataLoader(
+        TENSORS, 16, sampler=td.WeightedRandomSampler(Y + 1.0, len(Y), replacement=False)
+    ),
+    "mixed labels": lambda: td.ConcatDataset(
+        [td.Subset(TENSORS, range(26)), td.Subset(Plain(), range(26, 150))]
+    ),
+}
+
+
+@pytest.mark.parametrize("make", ODD_LOADERS.values(), ids=ODD_LOADERS)
+def test_odd_loaders(make):
+    dataset = Dataset(make())
+    np.testing.assert_array_equal(dataset.x, X)
+    np.testing.assert_array_equal(dataset.y, Y)
+    assert np.ptp(dataset.weights) == 0
+
+
+def test_a_loader_of_bare_lists_keeps_its_columns():
+    np.testing.assert_array_equal(Dataset(td.DataLoader(X.tolist(), 8)).x, X)
+    with pytest.raises(ValueError, match="Pass the loader itself"):
+        Dataset(iter(td.DataLoader(TENSORS)))
+
+
+def test_a_bunch_has_named_columns():
+    iris, turned = load_iris(), load_iris()
+    turned.data, turned.feature_names = iris.data[:, ::-1], iris.feature_names[::-1]
+    assert otdd(iris, turned) < 1e-5
+    assert otdd(iris, load_iris(as_frame=True), drop=iris.feature_names[0]) < 1e-5
+    assert otshift.target_risk_bound(iris, iris, iris.target, iris.target).estimable < 1e-9
+
+
+def test_a_table_against_a_matrix():
+    assert otdd(FRAME, {"x": B[0], "y": B[1]}, label="kind") == pytest.approx(otdd((X, Y), B))
+
+
+def test_types_that_only_pandas_has():
+    binned = Dataset(
+        FRAME.assign(kind=pd.cut(Y, 3), w=pd.arrays.SparseArray(X[:, 0])), label="kind"
+    )
+    np.testing.assert_array_equal(binned.x, X)
+    np.testing.assert_array_equal(binned.y, Y)
+    dated = FRAME.assign(on=pd.period_range("2020-01-01", periods=len(X), freq="D"))
+    for table in (dated, pa.Table.from_pandas(dated)):
+        with pytest.raises(ValueError, match="'on' must hold numbers"):
+            Dataset(table, label="kind")
+    indexed = pa.Table.from_pandas(FRAME.set_axis(np.arange(len(X)) ** 2).rename_axis("id"))
+    np.testing.assert_array_equal(Dataset(indexed, label="kind").x, X)
+
+
+def test_weights_beside_given_labels():
+    a, b = FRAME.assign(mass=Y + 1), OTHER.assign(mass=1)
+    expected = label_shift(Dataset(None, Y, weights=Y + 1), B[1])
+    pair = a.drop(columns="kind"), Y
+    assert label_shift(pair, b, label="kind", weights="mass") == pytest.approx(expected)
+
+
+def test_incomplete_rows_reach_no_model_and_are_noted():
+    def embed(rows):
+        assert np.isfinite(rows).all()
+        return rows
+
+    expected = pytest.approx(otdd((X[1:], Y[1:]), B))
+    holed = FRAME.assign(w=[np.nan, *X[1:, 0]])
+    result = otshift.solve_otdd(holed, OTHER, label="kind", embed=embed, drop_incomplete=True)
+    assert (result.distance, "a: left out 1 of 150 rows" in repr(result)) == (expected, True)
+    vectors = pd.DataFrame({"v": [None, *X[1:]], "kind": Y})
+    assert otdd(vectors, B, label="kind", drop_incomplete=True) == expected
+    for labels in ([None, *Y[1:]], (X, [None, *Y[1:]])):
+        assert label_shift(labels, Y[1:], drop_incomplete=True) < 1e-12
+
+
+def test_a_fitted_model_gets_the_features_that_it_knows():
+    model = LogisticRegression().fit(FRAME[list("wxyz")], Y)
+    expected = pytest.approx(label_shift(FRAME, OTHER, label="kind", labeler=model))
+    assert label_shift(FRAME.iloc[:, ::-1], OTHER, label="kind", labeler=model) == expected
+    with pytest.raises(ValueError, match="already fitted"):
+        label_shift(FRAME, OTHER, label="kind", labeler=model, standardize=True)
+    with pytest.raises(ValueError, match="already fitted"):
+        otshift.estimate_priors(FRAME, OTHER, label="kind", classifier=model, standardize=True)

@@ -120,7 +120,7 @@ def replaced(values, row, value):
         (([], []), "'b': it has no rows"),
         ((X[:, :0], Y), "no columns"),
         ((X, Y[:59]), "60 rows of features but 59 labels"),
-        (([[1, 2], [3]], [0, 1]), "rows of one shape"),
+        (([[1, 2], [3]], [0, 1]), "one shape"),
         ((X.astype(str), Y), "real numbers"),
         ((X + 1j, Y), "real numbers"),
         ((scipy.sparse.csr_array(replaced(X, 7, np.nan)), Y), "'b': row 7 has nan"),

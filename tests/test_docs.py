@@ -25,7 +25,10 @@ def test_pages(page, capsys):
 
 def test_the_demo_prints_what_the_readme_shows(capsys):
     def parts(line):
-        return [float(word) if word[0].isdigit() else word for word in WORD.findall(line)]
+        return [
+            float(word) if word[0].isdigit() and word[-1].isdigit() else word
+            for word in WORD.findall(line)
+        ]
 
     assert main(["demo"]) == 0
     printed = [parts(line) for line in capsys.readouterr().out.splitlines()]

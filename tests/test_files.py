@@ -226,7 +226,7 @@ def test_json_lines_keep_late_fractions_vectors_and_dates(saved):
     rows = [{"v": [1, 2], "x": 1, "y": "2020-01-01"}] * 3000 + [{"v": [1, 2.5], "x": 1.5, "y": 7}]
     dataset = load(saved("\n".join(map(json.dumps, rows)), "data.jsonl"), "y")
     assert dataset.x[-1].tolist() == [1, 2.5, 1.5]
-    assert set(dataset.classes) == {"2020-01-01", 7}
+    assert set(dataset.classes) == {"2020-01-01", "7"}
 
 
 def test_parquet(tmp_path):
@@ -344,3 +344,58 @@ def test_a_folder_of_images(tmp_path):
     with pytest.raises(ValueError, match=r"large\.jpg' cannot be read"):
         load(tmp_path)
     assert label_shift(tmp_path, ["cat"] * 5 + ["dog"] * 2) < 1e-12
+
+
+def test_classes_that_look_like_a_header_or_a_dash(saved):
+    for names in (("spam", "ham"), ("+", "-")):
+        path = saved("x,spam\n" + "".join(f"1,{name}\n" for name in names * 2))
+        assert set(load(path, "spam", drop_incomplete=True).classes) == set(names)
+    with pytest.raises(ValueError, match="line 7 has 'label'"):
+        label_shift(saved(with_line(7, LINES[0].strip())), LABELS, label="label")
+
+
+def test_headers_that_count_from_zero(saved):
+    codes = np.arange(ROWS) % 3
+    with pytest.raises(ValueError, match="header=True or header=False"):
+        label_shift(saved(pd.Series(codes).to_csv(index=False)), codes)
+    assert label_shift(saved(pd.Series(codes).to_csv()), codes) < 1e-12
+
+
+def test_files_of_other_writers(saved, tmp_path):
+    path, codes = saved(""), np.arange(ROWS) % 3
+    np.savetxt(path, np.column_stack([X, codes]))
+    with pytest.raises(ValueError, match="sep=' '"):
+        load(path, -1)
+    assert load(path, -1, sep=" ").classes == (0, 1, 2)
+    np.savetxt(path, np.column_stack([X, codes]), delimiter=",", header="a,b,c,label")
+    assert load(path, "label").columns == ("a", "b", "c")
+    FRAME.assign(label=codes + 0.0).to_csv(path, sep=";", decimal=",", index=False)
+    assert load(path, "label", decimal=",").classes == (0, 1, 2)
+    (tmp_path / "parts").mkdir(), (tmp_path / "parts" / "_SUCCESS").touch()
+    for start in (0, 20):
+        FRAME[start : start + 20].to_parquet(tmp_path / "parts" / f"{start}.parquet")
+    is_clean(load(tmp_path / "parts", "label"))
+
+
+def test_a_file_of_labels_takes_the_options(saved):
+    one, two = saved(FRAME[["label"]].to_csv(index=False), "one.csv"), saved(CLEAN, "two.csv")
+    with pytest.raises(ValueError, match=r"labels in .*one\.csv.*header="):
+        otdd((X, one), (X, LABELS))
+    assert otdd((X, one), (X, LABELS), header=True) < 1e-5
+    assert otdd((X, two), (X, LABELS), label="label") < 1e-5
+    assert label_shift((X, two), LABELS, label="label") < 1e-12
+
+
+def test_a_position_is_no_label_in_a_file_that_lacks_one(saved):
+    bare = saved(FRAME.drop(columns="label").to_csv(index=False), "bare.csv")
+    assert otdd(saved(CLEAN), bare, label=-1, label_weight=0) < 1e-5
+
+
+def test_transparent_and_float_images(tmp_path):
+    glyph = np.zeros((2, 2, 4), np.uint8)
+    glyph[0, 0, 3] = 255
+    Image.fromarray(glyph).save(tmp_path / "glyph.png")
+    assert load(tmp_path).x.reshape(4, 3)[:, 0].tolist() == [0, 128, 128, 128]
+    Image.fromarray(np.ones((2, 2), np.float32) / 2).save(tmp_path / "floats.tif")
+    with pytest.raises(ValueError, match="pixels are floats"):
+        load(tmp_path)

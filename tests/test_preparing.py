@@ -243,3 +243,31 @@ def test_a_sampled_file_is_never_copied(dtype, tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.size * 4 / 2
+
+
+@pytest.mark.parametrize("embed", [None, lambda rows: rows], ids=["named", "unnamed"])
+def test_categories_are_matched_by_name(embed):
+    source = frame(*A).assign(k=np.array(list("uvw"))[Y])
+    target = source[Y > 0]
+    options = {"label": "label", "one_hot": "k", "embed": embed}
+    estimate = otshift.PriorEstimator(source, **options).estimate(target)
+    assert estimate.priors[0] < 0.03
+    by_hand = np.column_stack([X, np.eye(3)[Y]])
+    expected = pytest.approx(otdd((by_hand, Y), (by_hand[Y > 0], Y[Y > 0])), rel=1e-3)
+    assert otdd(source, target.rename(columns={"k": "K"}), **options) == expected
+    assert otdd(target, source, **options) == expected
+
+
+def test_categories_that_only_seem_to_differ():
+    plain, options = frame(*A), {"label": "label", "one_hot": "k"}
+    assert otdd(plain.assign(k=Y > 0), plain.assign(k=1 * (Y > 0)), **options) < 1e-5
+    with pytest.raises(ValueError, match="'k=Red' and 'b' has 'k=red'"):
+        otdd(plain.assign(k="Red"), plain.assign(k="red"), **options)
+    with pytest.raises(ValueError, match="only 'a' has the column 'k'"):
+        otdd(Dataset(plain.assign(k="red"), **options), plain, label="label")
+
+
+def test_a_target_can_have_its_own_embedding():
+    estimator = otshift.PriorEstimator(A, embed=lambda rows: rows)
+    moved = estimator.estimate(B[0] + 9, embed=lambda rows: rows - 9)
+    assert moved.priors == pytest.approx(estimator.estimate(B[0]).priors)

@@ -66,7 +66,8 @@ def parser() -> Parser:
 
 def _reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group(
-        "reading each file", "Give one of these twice to set it for the first and the second file."
+        "reading each file",
+        "Give one of these twice to set it for the first and the second file. '' is none.",
     ).add_argument
     each: dict[str, Any] = {"action": "append"}
     add("--label", **each, type=column, metavar="COLUMN", help="the labels, by name or position")

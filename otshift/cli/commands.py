@@ -106,7 +106,7 @@ def _inputs(chosen: Namespace) -> tuple[dict[str, Any], dict[str, Any], dict[str
         if len(values) == 1:
             options[name] = values[0]
         elif values:
-            overrides["a"][name], overrides["b"][name] = values
+            overrides["a"][name], overrides["b"][name] = (None if v == "" else v for v in values)
     sides: dict[str, Any] = {"a": chosen.a, "b": chosen.b}
     for side, labels in zip("ab", chosen.label_file, strict=False):
         sides[side] = Path(sides[side]), Path(labels)

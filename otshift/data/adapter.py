@@ -11,7 +11,7 @@ from otshift.data.intake import Intake, name_of, naming
 from otshift.data.names import Columns, find
 from otshift.data.reading import DEFAULTS, Reading, is_path
 from otshift.data.sources.opening import SUFFIXES, is_array
-from otshift.data.sources.source import Bare, Source, by_column
+from otshift.data.sources.source import Bare, Matrix, Source
 from otshift.data.spelling import check_case
 from otshift.data.values import depth, length
 from otshift.errors import option
@@ -142,6 +142,8 @@ class Adapter:
         """Return None for a `Dataset` that the options leave as it is."""
         if not isinstance(x, Dataset):
             return Intake(x, y, None, reading, needs_label, self._first[1] if self._first else ())
+        if any(find(name, x.columns) is not None for name in reading.one_hot):
+            raise ValueError("it is already read. Give one_hot= to Dataset or load instead.")
         drop = tuple(name for name in reading.drop if find(name, x.columns) is not None)
         own = replace(
             DEFAULTS, drop=drop, features=reading.features if x.columns else (), embed=reading.embed
@@ -149,7 +151,7 @@ class Adapter:
         if own == DEFAULTS:
             return None
         rows = x.x.reshape(len(x), *x.row_shape) if len(x.row_shape) > 1 else x.stored
-        source: Source = by_column(x.x, x.columns) if x.columns else Bare(rows)
+        source: Source = Matrix(x.x, x.columns) if x.columns else Bare(rows)
         return Intake(source, None, None, own)
 
     def _read(self, x: Any, intake: Intake | None, name: str) -> Dataset:
@@ -163,13 +165,18 @@ class Adapter:
             x.with_features(dataset.stored, dataset.columns) if isinstance(x, Dataset) else dataset
         )
 
+    def _for_values(self) -> Reading:
+        return replace(DEFAULTS, drop_incomplete=self.reading.drop_incomplete)
+
     def _labels(self, data: Any, argument: str, used: set[Hashable]) -> Dataset:
         x, labels = data if _is_pair(data) else (None, data)
         name = name_of(labels) or argument
         if labels is None and x is not None:
             raise ValueError(f"Dataset {name!r} has no labels. {UNLABELLED}")
         with naming(name):
-            intake = Intake(None, labels, None, self.reading if x is None else DEFAULTS)
+            weighted = self.reading.weights is not None and not is_array(x)
+            own = self.reading if x is None or is_path(labels) or weighted else self._for_values()
+            intake = Intake(x if weighted else None, labels, None, own, labels_only=True)
             contents = intake.read()
         try:
             dataset = Dataset(contents, name=name)
@@ -183,7 +190,7 @@ class Adapter:
             mend = "" if is_array(data) else f" Name the labels with {option('label')}."
             raise ValueError(f"{error} Are these features?{mend} {UNLABELLED}") from error.__cause__
         used |= intake.used
-        if depth(x) and (count := length(x)) != len(dataset):
+        if depth(x) and (count := length(x)) != len(dataset) and not dataset.notes:
             raise ValueError(
                 f"Dataset {name!r}: it has {count} rows of features but {len(dataset)} labels."
             )

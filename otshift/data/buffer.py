@@ -46,5 +46,6 @@ class RowBuffer:
         self._x, self._filled, self.shapes = x, len(x), [()] * x.shape[1]
 
     def finished(self) -> np.ndarray:
-        self._x.resize((self._filled, self._x.shape[1]), refcheck=False)
+        if self._filled < len(self._x):
+            self._x.resize((self._filled, self._x.shape[1]), refcheck=False)
         return self._x

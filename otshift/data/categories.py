@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from otshift.data.labels import Classes, Coded, as_array, encoded, is_no_label
-from otshift.data.names import Indicator
+from otshift.data.names import Indicator, key
 from otshift.data.reading import Reading
 from otshift.data.sources.source import Source
 from otshift.data.spelling import as_typed, check_case, is_no_value
@@ -57,13 +57,27 @@ def cleaned(
             by_place: dict[Any, Hashable] = dict(enumerate(classes))  # -1 marks no label.
             return labels.renamed([by_place.get(value) for value in values]), classes
     if source.in_file:
-        typed = {text: as_typed(text, reading.label_text, source.textual) for text in set(values)}
+        decimal = reading.decimal if source.spells_numbers(column) else None
+        typed = {text: as_typed(text, reading.label_text, decimal) for text in set(values)}
         if source.textual and reading.label_text != "exact":
-            typed = {text: None if is_no_value(v, column) else v for text, v in typed.items()}
+            spelled = set(typed.values())
+            for text, label in typed.items():
+                if is_no_value(label, spelled) or _is_header(labels, text, source, column):
+                    typed[text] = None
         values = [typed[text] for text in values]
         if reading.label_text == "checked":
             check_case((values[k] for k in used), f"its column {column!r} has")
     return labels.renamed(values), None
+
+
+def _is_header(labels: Coded, text: Any, source: Source, column: Hashable) -> bool:
+    """Tell a repeated header from a class that is named like its column, as "spam" may be."""
+    if text is None or key(text) != key(column):
+        return False
+    rows = labels.rows_with([k for k, value in enumerate(labels.values) if value == text])
+    others = [name for name in source.names if name != column][-1:]
+    cells = (source.cell(int(row), name)[1] == name for row in rows[:1] for name in others)
+    return any(cells) if others else len(rows) < len(labels) / 100
 
 
 def rows_without(labels: Coded) -> np.ndarray:
@@ -73,11 +87,7 @@ def rows_without(labels: Coded) -> np.ndarray:
 def one_hot(x: np.ndarray, columns: dict[Hashable, Coded]) -> tuple[np.ndarray, list[Indicator]]:
     """Return the features with a column of 0 and 1 added for each category, and those names."""
     coded = {column: encoded(values) for column, values in columns.items()}
-    names = [
-        Indicator(f"{column}={int(v) if isinstance(v, float) and v.is_integer() else v}")
-        for column, (_, categories) in coded.items()
-        for v in categories
-    ]
+    names = [Indicator.of(column, v) for column, (_, found) in coded.items() for v in found]
     start = x.shape[1]
     wider = np.zeros((len(x), start + len(names)), x.dtype)
     wider[:, :start] = x

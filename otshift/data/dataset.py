@@ -78,7 +78,7 @@ class Dataset:
         **reading: Any,
     ) -> None:
         self.name = name or name_of(x)
-        if isinstance(weights, str):
+        if isinstance(weights, str | int):
             reading, weights = {**reading, "weights": weights}, None
         options = Reading.checked(reading)
         with naming(self.name):
@@ -192,6 +192,11 @@ class Dataset:
         other = copy.copy(self)
         (other._y, other._classes), other.notes = read_labels(y, np.unique(y)), (*self.notes, note)
         return other
+
+
+def notes_of(datasets: Iterable[Dataset], names: Iterable[Hashable]) -> tuple[str, ...]:
+    sides = zip(datasets, names, strict=True)
+    return tuple(f"{name}: {note}." for dataset, name in sides for note in dataset.notes)
 
 
 def _dense(dataset: Dataset) -> Floats:

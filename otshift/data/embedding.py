@@ -14,7 +14,7 @@ from otshift.runtime.devices import is_tensor
 
 class Embedding:
     def __init__(self, embed: Any, batch_size: int) -> None:
-        self._embed, self.batch_size = embed, batch_size
+        self.of, self.batch_size = embed, batch_size
         self._pretrained: dict[str, Callable[[list[Any]], Any]] = {}
 
     def __call__(self, inputs: Any) -> np.ndarray:
@@ -30,15 +30,15 @@ class Embedding:
 
     def _applied(self, batch: list[Any] | dict[str, Any]) -> Any:
         kind = kind_of(batch[0]) if isinstance(batch, list) else NUMBERS
-        if is_path(self._embed):
+        if is_path(self.of):
             if kind not in self._pretrained:
                 from otshift.data.pretrained import pretrained
 
-                self._pretrained[kind] = pretrained(os.fspath(self._embed), kind)
+                self._pretrained[kind] = pretrained(os.fspath(self.of), kind)
             return self._pretrained[kind](*batch)
-        if is_instance(self._embed, "torch.nn", "Module"):
-            return _through_module(self._embed, batch, kind)
-        return self._embed(batch) if isinstance(batch, dict) else self._embed(*batch)
+        if is_instance(self.of, "torch.nn", "Module"):
+            return _through_module(self.of, batch, kind)
+        return self.of(batch) if isinstance(batch, dict) else self.of(*batch)
 
 
 def _rows(values: Any, rows: slice) -> Any:

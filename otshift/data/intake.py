@@ -11,9 +11,9 @@ import numpy as np
 from otshift.data import categories
 from otshift.data.embedding import Embedding
 from otshift.data.features import as_floats
-from otshift.data.labels import Classes, Coded
-from otshift.data.names import Columns, are_comparable, describe_columns, matched
-from otshift.data.reading import DEFAULTS, Reading, is_path
+from otshift.data.labels import Classes, Coded, as_array
+from otshift.data.names import Columns, are_comparable, matched
+from otshift.data.reading import DEFAULTS, DIALECT, Reading, is_path
 from otshift.data.roles import Roles
 from otshift.data.sources.frames import is_frame
 from otshift.data.sources.huggingface import HuggingFace
@@ -53,55 +53,57 @@ class Intake:
         reading: Reading,
         needs_label: bool = True,
         expected: Sequence[Hashable] = (),
+        labels_only: bool = False,
     ) -> None:
-        """With `x` None, `y` is any container or file, and only its labels are read."""
+        """With `x` None, `y` is any container or file. Then, too, no features are read."""
         self._x, self._y, self._weights, self._reading = x, y, weights, reading
-        self._labels_only, self._source = x is None, None
+        self._labels_only, self._source = labels_only or x is None, None
+        self._labels = Contents()  # Of a file that has only labels.
         self.used: set[Hashable] = set()  # The options that this dataset takes up.
         self.has_label = False  # Whether a column is known to hold the labels.
         self.inputs: Columns = ()  # The names of the feature columns, before any embedding.
-        if x is None:
+        if x is None and y is not None and is_array(y) and reading.drop_incomplete:
+            x, self._y = Whole({"label": as_array(y)}, "label"), None
+        elif x is None:
             if y is None or is_array(y) or (is_frame(y) and not reading.named):
                 return
             x, self._y = y, None
         elif y is not None:
-            if is_path(y):
-                labels = Intake(None, y, None, DEFAULTS).read()
-                self._y = labels.y
-            reading = (
-                replace(reading, label=None)
-                if reading.label is not None and is_array(x)
-                else reading
-            )
+            self._read_label_file(y)
+            if not isinstance(reading.label, str) or is_array(x):
+                reading = replace(reading, label=None)
         if reading == DEFAULTS and isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
             return
         source = self._source = x if isinstance(x, Source) else open_source(x, reading, expected)
-        roles = self._roles = Roles.of(source, reading, needs_label and self._y is None)
-        self.has_label = roles.label is not None
-        if self._labels_only and (self.has_label or len(roles.features) == 1):
-            roles.label = roles.features[0] if roles.label is None else roles.label
-            roles.features, roles.one_hot, roles.notes = [], [], []
-        elif self._labels_only and any(source.kind(name) != NUMBERS for name in roles.features):
-            raise ValueError(
-                f"it has {describe_columns(source.names)}. Name the labels with {option('label')}."
-            )
+        roles = Roles.of(source, reading, needs_label and self._y is None)
+        lacks_one = not needs_label and len(roles.features) == len(expected) - 1
+        if lacks_one and isinstance(reading.label, int):  # Then a feature is at that position.
+            roles = Roles.of(source, replace(reading, label=None), False)
+        self._roles, self.has_label = roles, roles.label is not None
+        if self._labels_only:
+            roles.keep_only_labels(source, given=self._y is not None)
         elif not roles.features and not roles.one_hot:
             raise ValueError("it has no columns left for features.")
         self._opaque = roles.opaque(source, reading)
-        self.used = {*source.dialect, *roles.used}
+        self.used |= {*source.dialect, *roles.used}
         self.inputs = () if source.bare else tuple(roles.features)
 
+    def _read_label_file(self, y: Any) -> None:
+        if is_path(y):
+            own = {name: getattr(self._reading, name) for name in (*DIALECT, "label", "label_text")}
+            with naming(name_of(y), "its labels in"):
+                intake = Intake(None, y, None, replace(DEFAULTS, **own), needs_label=False)
+                self._labels, self.used = intake.read(), intake.used
+            self._y = self._labels.y
+
     def align(self, like: Columns, owners: tuple[str, str]) -> None:
-        """Read the feature columns in the order that the other dataset has."""
-        lone = len(like) == len(self.inputs) == 1  # Such as "text" and "sentence".
-        if (
-            like
-            and self.inputs
-            and like != self.inputs
-            and not lone
-            and are_comparable(like, self.inputs)
-        ):
-            self._roles.features = [self.inputs[k] for k in matched(self.inputs, like, owners)]
+        """Read the feature columns in the order that the other dataset has.
+
+        A lone column may be a matrix or a text, whose name means nothing.
+        """
+        own = self.inputs
+        if min(len(like), len(own)) > 1 and like != own and are_comparable(like, own):
+            self._roles.features = [own[k] for k in matched(own, like, owners)]
 
     def ignore_labels(self) -> None:
         self._y = None
@@ -111,15 +113,18 @@ class Intake:
     def read(self, embedding: Embedding | None = None) -> Contents:
         source, reading = self._source, self._reading
         if source is None:
-            return Contents(self._x, self._y, self._weights)
-        if embedding is None and reading.embed is not None:
+            return replace(self._labels, x=self._x, y=self._y, weights=self._weights)
+        if reading.embed is not None and (embedding is None or embedding.of is not reading.embed):
             embedding = Embedding(reading.embed, reading.batch_size)
         runs_users_code = embedding is not None or isinstance(source, Examples | HuggingFace)
         with own_randomness(1) if runs_users_code else nullcontext():
             contents, kinds, incomplete = self._gathered(source, embedding)
         self._finish(source, contents, kinds, incomplete)
         if self._labels_only and contents.y is None:  # Then its columns are probabilities.
-            names = [as_typed(name, "exact", source.textual) for name in contents.columns]
+            names = [
+                as_typed(name, "exact", "." if source.textual else None)
+                for name in contents.columns
+            ]
             contents = replace(
                 contents, x=None, y=contents.x, classes=tuple(names) or None, columns=()
             )
@@ -133,7 +138,8 @@ class Intake:
         features, weights = roles.features, [] if roles.weights is None else [roles.weights]
         label = [] if roles.label is None or self._y is not None else [roles.label]
         parts: dict[Hashable, list[Any]] = {name: [] for name in label + roles.one_hot}
-        contents = Contents(y=self._y, weights=self._weights, notes=(*source.notes, *roles.notes))
+        notes = *source.notes, *roles.notes, *self._labels.notes
+        contents = replace(self._labels, y=self._y, weights=self._weights, notes=notes)
         if (
             isinstance(source, Whole)
             and len(features) == 1
@@ -213,12 +219,12 @@ def name_of(data: Any) -> str | None:
 
 
 @contextmanager
-def naming(name: str | None) -> Iterator[None]:
+def naming(name: str | None, noun: str = "Dataset") -> Iterator[None]:
     """Say which dataset an error is about."""
     try:
         yield
     except ValueError as error:
-        subject = "Dataset" if name is None else f"Dataset {name!r}"
+        subject = noun if name is None else f"{noun} {name!r}"
         raise ValueError(f"{subject}: {error}").with_traceback(
             error.__traceback__
         ) from error.__cause__

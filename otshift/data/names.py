@@ -14,6 +14,15 @@ class Indicator(str):
 
     __slots__ = ()
 
+    @classmethod
+    def of(cls, column: Hashable, category: Hashable) -> "Indicator":
+        whole = isinstance(category, bool | float) and float(category).is_integer()
+        return cls(f"{key(column)}={int(category) if whole else category}")  # type: ignore[call-overload]
+
+    @property
+    def column(self) -> str:
+        return self.partition("=")[0]
+
 
 def key(name: Hashable) -> str:
     """Return what is the same however a name was typed."""
@@ -49,14 +58,17 @@ def matched(columns: Columns, like: Columns, owners: tuple[str, str]) -> list[in
     exact = {name: k for k, name in enumerate(columns)}
     taken = set(like)
     loose = {key(name): k for name, k in exact.items() if name not in taken}
-    places = [
-        exact[name] if name in exact else -1 if _is_indicator(name) else loose.pop(key(name), -1)
-        for name in like
-    ]
+    places = [exact[name] if name in exact else loose.pop(key(name), -1) for name in like]
+    for name, k in zip(like, places, strict=True):
+        if k >= 0 and isinstance(name, Indicator) and name != columns[k]:
+            raise ValueError(
+                f"{owners[0]!r} has {name!r} and {owners[1]!r} has {columns[k]!r}. Spell them "
+                f"alike or, for files, pass {option('label_text', 'lower')}."
+            )
     found = set(places)
     alone = (
-        [name for name, k in zip(like, places, strict=True) if k < 0 and not _is_indicator(name)],
-        [name for k, name in enumerate(columns) if k not in found and not _is_indicator(name)],
+        _unmatched([name for name, k in zip(like, places, strict=True) if k < 0], columns),
+        _unmatched([name for k, name in enumerate(columns) if k not in found], like),
     )
     if any(alone):
         lacking = " and ".join(
@@ -89,5 +101,16 @@ def expanded(name: Hashable, row_shape: tuple[int, ...]) -> list[Hashable]:
     return [f"{name}[{k}]" for k in range(math.prod(row_shape))] if row_shape else [name]
 
 
-def _is_indicator(name: Hashable) -> bool:
-    return isinstance(name, Indicator)
+def without_indicators(columns: Columns) -> Columns:
+    return tuple(name for name in columns if not isinstance(name, Indicator))
+
+
+def _unmatched(names: list[Hashable], others: Columns) -> list[Hashable]:
+    """The other side may lack a category, but not the column that it is of."""
+    coded = {name.column for name in others if isinstance(name, Indicator)}
+    lacking = [
+        name.column if isinstance(name, Indicator) else name
+        for name in names
+        if not (isinstance(name, Indicator) and name.column in coded)
+    ]
+    return list(dict.fromkeys(lacking))

@@ -12,7 +12,7 @@ from otshift.data.dataset import Dataset
 from otshift.data.features import is_sparse
 from otshift.data.layout import Layout, check_same_layout
 from otshift.data.lazy import LazyRows
-from otshift.data.names import Columns, Indicator, are_comparable, matched
+from otshift.data.names import Columns, Indicator, are_comparable, key, matched, without_indicators
 from otshift.data.sampling import stratified
 from otshift.errors import option
 from otshift.options import flag, positive
@@ -38,9 +38,10 @@ def aligned(datasets: Sequence[Dataset], arguments: Sequence[str]) -> tuple[Data
     a, b = datasets
     first, second = map(Layout.of, datasets, arguments)
     if a.columns != b.columns:
-        own = set(a.columns)
-        extra = tuple(name for name in b.columns if isinstance(name, Indicator) and name not in own)
-        if extra and a.columns:
+        own = [name for name in a.columns if isinstance(name, Indicator)]
+        known, coded = set(map(key, own)), {name.column for name in own}
+        others = (name for name in b.columns if isinstance(name, Indicator))
+        if extra := tuple(n for n in others if n.column in coded and key(n) not in known):
             first = first._replace(columns=a.columns + extra, row_shape=(len(a.columns + extra),))
             a = arranged(a, first.name, first)
     return a, arranged(b, second.name, first)
@@ -51,8 +52,12 @@ def arranged(dataset: Dataset, name: str, layout: Layout) -> Dataset:
     own = Layout.of(dataset, name)
     if own.columns != layout.columns:
         these, those = (side.columns or tuple(range(side.width)) for side in (own, layout))
+        plain, plain_like = without_indicators(these), without_indicators(those)
         named = own.columns and layout.columns
-        if are_comparable(these, those) if named else set(these) == set(those):
+        by_name = are_comparable(plain, plain_like) if named else set(these) == set(those)
+        if named and not by_name and len(plain) == len(plain_like):  # These go by position.
+            these, by_name = plain_like + these[len(plain) :], True
+        if by_name:
             places = tuple(matched(these, those, (layout.name, own.name)))
             if places != tuple(range(own.width)):
                 return dataset.remember(_with_columns, places, layout.columns)

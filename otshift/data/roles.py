@@ -63,6 +63,16 @@ class Roles:
             roles._leave_out(indexes, ", a saved index")
         return roles
 
+    def keep_only_labels(self, source: Source, given: bool) -> None:
+        """Without a column of labels, one lone column is that, and several are probabilities."""
+        if given or self.label is not None or len(self.features) == 1:
+            self.label = self.features[0] if self.label is None and not given else self.label
+            self.features, self.one_hot, self.notes = [], [], []
+        elif any(source.kind(name) != NUMBERS for name in self.features):
+            raise ValueError(
+                f"it has {describe_columns(source.names)}. Name the labels with {option('label')}."
+            )
+
     def opaque(self, source: Source, reading: Reading) -> list[Hashable]:
         """Return the features that only `embed` can turn into numbers. Without it, refuse them."""
         kinds = {name: source.kind(name) for name in self.features}

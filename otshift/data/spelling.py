@@ -2,36 +2,40 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from typing import Any
 
-from otshift.data.names import key
 from otshift.errors import option
 
 NO_VALUE = re.compile(r"n/?a|nan|null|<na>|\\n|\?|-+|#n/a|#[a-z/0]+[!?]|(grand )?totals?")
-NUMBER = re.compile(r"0|-?[1-9]\d*|-?(0|[1-9]\d*)\.(\d*[1-9]|0+)", re.ASCII)
+NUMBER = re.compile(r"0|[-+]?[1-9]\d*|-?(0|[1-9]\d*)\.(\d*[1-9]|0+|\d{6,}e[-+]\d\d)", re.ASCII)
 TRUTH = {"true": True, "false": False}
 
 
-def as_typed(text: Any, label_text: str, textual: bool = True) -> Hashable:
-    """Return the label that a cell means: a number or a truth value only if nothing is lost."""
+def as_typed(text: Any, label_text: str, decimal: str | None = ".") -> Hashable:
+    """Return the label that a cell means: a number or a truth value only if nothing is lost.
+
+    `decimal` is None for a format in which text is never a number.
+    """
     if not isinstance(text, str):
         return text
     if label_text != "exact":
         text = " ".join(unicodedata.normalize("NFC", text).split())
-    if textual and NUMBER.fullmatch(text):
-        whole, _, fraction = text.partition(".")
-        return float(text) if fraction.strip("0") else int(whole)
-    if textual and label_text != "exact" and text.lower() in TRUTH:
+    if decimal and NUMBER.fullmatch(number := text.replace(decimal, ".")):
+        whole, _, fraction = number.partition(".")
+        if not fraction.strip("0"):
+            return int(whole)
+        return int(value) if (value := float(number)).is_integer() else value
+    if decimal and label_text != "exact" and text.lower() in TRUTH:
         return TRUTH[text.lower()]
     return (_simplified(text) if label_text == "lower" else text) or None
 
 
-def is_no_value(label: Hashable, column: Hashable) -> bool:
-    """Tell a mark for a missing value, a spreadsheet's error, a total or a repeated header."""
-    if not isinstance(label, str):
+def is_no_value(label: Hashable, labels: Container[Hashable]) -> bool:
+    """Tell a mark for a missing value, a spreadsheet's error or a total."""
+    if not isinstance(label, str) or (label == "-" and "+" in labels):
         return False
-    return bool(NO_VALUE.fullmatch(label.lower())) or key(label) == key(column)
+    return bool(NO_VALUE.fullmatch(label.lower()))
 
 
 def check_case(labels: Iterable[Hashable], subject: str) -> None:

@@ -36,6 +36,10 @@ def depth(values: Any) -> int:
     return len(getattr(values, "shape", ()))
 
 
+def is_absent(value: Any) -> bool:
+    return not hasattr(value, "__len__") and is_missing(value)
+
+
 def kind_of(values: Any) -> str:
     if is_arrow(values):
         return arrow_kind(values.type)
@@ -46,7 +50,7 @@ def kind_of(values: Any) -> str:
     if isinstance(values, np.ndarray) and values.dtype != object:
         kinds = dict.fromkeys("biuf", NUMBERS) | dict.fromkeys("UST", TEXT)
         return kinds.get(values.dtype.kind, f"values of type {values.dtype}")
-    first = next((v for v in values if hasattr(v, "__len__") or not is_missing(v)), 0)
+    first = next((value for value in values if not is_absent(value)), 0)
     if isinstance(first, str):
         return TEXT
     if is_instance(first, "PIL.Image", "Image"):
@@ -70,7 +74,7 @@ def arrow_kind(dtype: Any) -> str:
         return NUMBERS
     if types.is_decimal(dtype) or types.is_null(dtype):
         return NUMBERS
-    if hasattr(dtype, "storage_type"):
+    if hasattr(getattr(dtype, "storage_type", None), "value_type"):  # Tensors.
         return arrow_kind(dtype.storage_type)
     if types.is_dictionary(dtype):
         return TEXT if arrow_kind(dtype.value_type) == TEXT else "categories"
@@ -89,13 +93,15 @@ def as_numbers(values: Any) -> Any:
         if values.dtype != object:
             return values
         values = values.tolist()
-    if len(values) and (
-        getattr(values[0], "ndim", 0) or is_instance(values[0], "PIL.Image", "Image")
-    ):
-        rows = [as_numpy(row) for row in values]
+    first = next((value for value in values if not is_absent(value)), 0)
+    if depth(first) or is_instance(first, "PIL.Image", "Image"):
+        blank = np.full(np.shape(as_numpy(first)), np.nan, np.float32)
+        rows = [blank if is_absent(row) else as_numpy(row) for row in values]
         for row in rows:
-            check_shapes(rows[0].shape, row.shape)
-        return np.array(rows)
+            check_shapes(blank.shape, row.shape)
+        values = np.array(rows)
+        if values.dtype != object:
+            return values
     return as_floats(values, "the features")
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from otshift.data.buffer import RowBuffer
 from otshift.data.embedding import Embedding
-from otshift.data.features import MAGNITUDE, is_missing, largest_size
+from otshift.data.features import MAGNITUDE, largest_size
 from otshift.data.names import Columns, expanded, named
 from otshift.data.sources.loaders import Examples
 from otshift.data.sources.source import Batch, Source
-from otshift.data.values import as_items, as_numbers, is_arrow
+from otshift.data.values import as_items, as_numbers, is_absent, is_arrow
 from otshift.errors import option
 
 
@@ -64,16 +64,11 @@ class Vectors:
                 raise ValueError(f"in the column {name!r}, {error}") from error
         assert self._embedding is not None
         items = as_items(values)
-        present = [k for k, v in enumerate(items) if hasattr(v, "__len__") or not is_missing(v)]
-        if len(present) == len(items):
-            return self._embedding(items)
-        if not (self._lenient and present):
+        present = [k for k, v in enumerate(items) if not is_absent(v)]
+        if len(present) < len(items) and not (self._lenient and present):
             absent = min(set(range(len(items))) - set(present))
             raise self._broken(self._count + absent, name, None)
-        vectors = self._embedding([items[k] for k in present])
-        padded = np.full((len(items), vectors.shape[1]), np.nan, vectors.dtype)
-        padded[present] = vectors
-        return padded
+        return _padded(self._embedding([items[k] for k in present]), present, len(items))
 
     def _embedded_together(self, batch: Batch) -> np.ndarray:
         assert self._embedding is not None
@@ -81,16 +76,22 @@ class Vectors:
         if isinstance(source, Examples) and len(names) > 1:  # Such as tokens and their mask.
             parts = {name: batch[name] for name in names}
             return self._embedding(parts if source.by_keyword else tuple(parts.values()))
-        if len(names) == 1 and not is_arrow(batch[names[0]]):
+        if len(names) == 1 and not (is_arrow(batch[names[0]]) or self._lenient):
             values = batch[names[0]]
             if source.bare or getattr(values, "ndim", 2) > 1 or isinstance(source, Examples):
                 return self._embedding(values)
         buffer = RowBuffer(None)
         block = buffer.append([self._column(name, batch[name]) for name in names])
-        if source.textual:  # A broken cell must not pass for a missing one.
+        if source.textual and not self._lenient:  # A broken cell must not pass for a missing one.
             self._check(block, buffer.shapes)
-        lone = len(names) == 1 and buffer.shapes[0]
-        return self._embedding(block.reshape(len(block), *buffer.shapes[0]) if lone else block)
+        whole = np.isfinite(block).all(axis=1) if self._lenient else np.ones(len(block), bool)
+        if len(names) == 1 and buffer.shapes[0]:
+            block = block.reshape(len(block), *buffer.shapes[0])
+        if whole.all():
+            return self._embedding(block)
+        if whole.any():
+            return _padded(self._embedding(block[whole]), whole.nonzero()[0], len(block))
+        return _padded(self._embedding(np.zeros_like(block[:1]))[:0], [], len(block))
 
     def _check(self, block: np.ndarray, shapes: list[tuple[int, ...]] | None) -> None:
         if (largest := largest_size(block)) <= MAGNITUDE:
@@ -120,3 +121,12 @@ class Vectors:
             f"{'Or else mend' if advice else 'Mend'} it, leave the column out with "
             f"{option('drop', [name])}, or {rows}."
         )
+
+
+def _padded(vectors: np.ndarray, rows: Any, count: int) -> np.ndarray:
+    """Return `count` rows: the vectors at these, and NaN at the rest."""
+    if len(vectors) == count:
+        return vectors
+    padded = np.full((count, vectors.shape[1]), np.nan, vectors.dtype)
+    padded[rows] = vectors
+    return padded

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 
 LONGEST = 32
@@ -42,16 +42,20 @@ class Summary:
 
 
 class Summarised:
-    """Prints as its summary."""
+    """Prints as its summary, and the notes on what was left out of its datasets."""
 
     def summary(self) -> Summary:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return str(self.summary())
+        return str(self._with_notes())
 
     def _repr_html_(self) -> str:
-        return self.summary().html()
+        return self._with_notes().html()
+
+    def _with_notes(self) -> Summary:
+        summary = self.summary()
+        return replace(summary, below=[*summary.below, *getattr(self, "notes", ())])
 
 
 def printable(text: str) -> str:

@@ -74,6 +74,8 @@ class OTDDResult(Summarised):
         `f` for the rows of `a` and `g` for those of `b`. `f[i] + g[j]` never exceeds the cost
         between the two rows, and the two weighted means add up to at least `lower ** p`.
         With `reg`, they are the entropic potentials between `a` and `b`, before any debiasing.
+    notes : tuple of str
+        What was left out in reading the datasets.
     """
 
     distance: float
@@ -81,6 +83,7 @@ class OTDDResult(Summarised):
     upper: float
     class_costs: ClassTable | None
     potentials: tuple[Floats, Floats]
+    notes: tuple[str, ...]
     _sides: tuple[Side, Side]
     _plan: AnyPlan
     _label_factor: float | None  # From a mean class cost to its share of the plan's cost.

@@ -7,7 +7,7 @@ import numpy as np
 
 from otshift.arrays import Floats
 from otshift.data import preparing
-from otshift.data.dataset import Dataset
+from otshift.data.dataset import Dataset, notes_of
 from otshift.data.table import ClassTable
 from otshift.distance.checks import check_datasets, check_options
 from otshift.distance.class_costs import as_given
@@ -168,6 +168,7 @@ def solve_otdd(
         upper=upper,
         class_costs=None if table is None else ClassTable(table.value, left.classes, right.classes),
         potentials=(f, _on_all_rows(solution.g, right, len(b), f)),
+        notes=notes_of((a, b), names),
         _sides=(Side.of(a, left, names[0]), Side.of(b, right, names[1])),
         _plan=solution.plan,
         _label_factor=None if reg is not None else label_weight / (upper**p or np.inf),

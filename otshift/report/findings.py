@@ -23,7 +23,7 @@ class Findings:
     b: Dataset
 
     def values(self) -> list[tuple[str, float | None]]:
-        """Return the headline numbers, by name."""
+        """Return the headline numbers, by name. One that is within rounding of 0 is 0."""
         raise NotImplementedError
 
     def as_json(self) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class Comparison(Findings):
 
     def values(self) -> list[tuple[str, float | None]]:
         shift = None if self.shift is None else self.shift.shift
-        return [("OTDD", self.otdd.distance), ("label shift", shift)]
+        return [("OTDD", self.otdd.distance if self.otdd.lower else 0), ("label shift", shift)]
 
     def as_json(self) -> dict[str, Any]:
         otdd, shift = self.otdd, self.shift
@@ -85,8 +85,9 @@ class Comparison(Findings):
         }
 
     def __str__(self) -> str:
-        shift = printable(f"No label shift: {self.no_shift}") if self.shift is None else self.shift
-        return f"{super().__str__()}\n\n{self.otdd}\n\n{shift}"
+        shift = printable(f"No label shift: {self.no_shift}")
+        shift = shift if self.shift is None else str(self.shift.summary())
+        return f"{super().__str__()}\n\n{self.otdd.summary()}\n\n{shift}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,7 @@ class Priors(Findings):
         }
 
     def __str__(self) -> str:
-        return f"{super().__str__()}\n\n{self.estimate}"
+        return f"{super().__str__()}\n\n{self.estimate.summary()}"
 
 
 def described(dataset: Dataset) -> str:

@@ -202,6 +202,10 @@ def _predictions(predictions: Any, name: str, classes: Classes) -> Dataset:
         predictions, Dataset | tuple
     )
     values = as_array(predictions) if plain else np.empty(0)
+    places = values.ndim == 1 and len(values) > 0 and values.dtype.kind in "iu"
+    named = all(isinstance(label, str) for label in classes)
+    if places and named and 0 <= values.min() <= values.max() < len(classes):
+        return _named(values, classes, None)
     are_rows = values.ndim == 2 and values.shape[1] > 1
     if not are_rows and not (len(classes) == 2 and _has_fractions(values, classes)):
         return Adapter({}).with_labels({name: predictions})[0]

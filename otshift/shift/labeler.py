@@ -12,7 +12,7 @@ from otshift.data.preparing import comparable
 from otshift.shift.learning.calibration import Calibration
 from otshift.shift.learning.crossfit import cross_fit
 from otshift.shift.learning.folds import Folds
-from otshift.shift.learning.model import Model, is_fitted, known_classes
+from otshift.shift.learning.model import ALREADY_FITTED, Model, is_fitted, known_classes
 from otshift.shift.learning.rows import Rows, classes_of
 
 
@@ -22,6 +22,8 @@ def relabelled(
     """Return both sides with probabilities for labels. All is checked before anything is fitted."""
     labelers = labeler if isinstance(labeler, tuple | list) and len(labeler) == 2 else [labeler] * 2
     fitted = [name for name, one in zip("ab", labelers, strict=True) if is_fitted(one, "labeler")]
+    if standardize and fitted:
+        raise ValueError(ALREADY_FITTED)
     if standardize or (fitted and labelers[0] is labelers[1]):
         a, b = comparable({"a": a, "b": b}, reading, standardize, optional_labels=fitted)
     else:  # Each side has a model of its own, so their columns may differ.
@@ -72,7 +74,11 @@ def _relabelled(dataset: Dataset, name: str, classifier: Any, seed: int) -> Data
             calibration = Calibration.of(probabilities, y, rows.weights)
             probabilities = softmax(calibration.logits(probabilities), axis=1)
     labels = probabilities if len(classes) > 1 else np.zeros(len(rows.x), int)
-    return Dataset(None, labels, weights=rows.weights, classes=classes, name=dataset.name or name)
+    learned = Dataset(
+        None, labels, weights=rows.weights, classes=classes, name=dataset.name or name
+    )
+    learned.notes = dataset.notes
+    return learned
 
 
 def _is_weighted(dataset: Dataset) -> bool:

@@ -57,6 +57,8 @@ class LabelShiftResult(Summarised):
     class_flow : ClassTable
         The share of all label mass that goes from each class in `a` to each in `b`. Along each arc
         of the plan, what both ends share stays, and the rest moves in proportion.
+    notes : tuple of str
+        What was left out in reading the datasets.
     """
 
     shift: float
@@ -66,6 +68,7 @@ class LabelShiftResult(Summarised):
     classes: Classes
     marginal_bound: float
     shares: tuple[Floats, Floats]
+    notes: tuple[str, ...]
     _unmatched: Callable[[], tuple[float, float]]
     _unregularised: Callable[[], Shift] | None
     _flow: Callable[[], Floats]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from otshift.data.adapter import Adapter
+from otshift.data.dataset import notes_of
 from otshift.options import SolverOptions, checked_reg, flag, number, value_only
 from otshift.runtime.devices import chosen_device
 from otshift.runtime.progress import progress_bar
@@ -106,6 +107,7 @@ def solve_label_shift(
         classes=classes,
         marginal_bound=min(marginal_bound, upper) if reg is None else marginal_bound,
         shares=(shares_a, shares_b),
+        notes=notes_of((a, b), names),
         _unmatched=problem.unmatched,
         _unregularised=None if reg is None else problem.unregularised,
         _flow=flow,

@@ -15,6 +15,7 @@ from otshift.errors import option
 
 HEAD_ROWS = 30
 NUMERIC = re.compile(r"[-−+.,]*\d[-+\d.,e ']*|true|false")
+SPACED = re.compile(r"([-+]?[\d.]+(e[-+]\d+)? )+\S+")
 FIXED = "comment='', quote='\"', max_line_size=4000000, buffer_size=4200000"
 
 
@@ -31,11 +32,15 @@ class Delimited(TextFile):
             regular = self._sniff("")
         except ValueError:
             regular = False
+        if not regular and reading.sep is None and reading.decimal == ",":
+            self._given += ", delim=';'"  # Decimal commas can pass for separators.
         if not regular:  # Short rows are then padded, and their empty cells are reported as such.
             self._rewrite()
             self._sniff(", null_padding=true, parallel=false")
         if not self._head:
             raise ValueError("it has no rows.")
+        if self._width == 1 and reading.sep is None and SPACED.fullmatch(self._head[-1][0]):
+            raise ValueError(f"it seems to have spaces between cells. Pass {option('sep', ' ')}.")
         self._name_columns()
         self.header_advice = (
             f" If that is not its header, pass {option('sep')} or {option('skip')}."
@@ -81,23 +86,26 @@ class Delimited(TextFile):
         if stated is not None or named is not None:
             return None if stated is False else named or 0
         first = [cell for cell in self._head[0] if NUMERIC.fullmatch(cell.lower())]
-        if len(first) > 2 and first == list(map(str, range(len(first)))):  # As pandas names them.
-            return 0
+        if first and first == list(map(str, range(len(first)))):  # As pandas names them.
+            whole = all(cell.isdecimal() for row in self._head for cell in row)
+            if not self._head[0][0] or len(first) > (5 if whole else 2):
+                self.notes += ("took its first line, which counts from 0, for a header",)
+                return 0
+            if first == self._head[0]:
+                raise _header_in_doubt()
         if not self._has_header:
             return None
         below = any(NUMERIC.fullmatch(cell.lower()) for row in self._head[1:] for cell in row)
         labelled = isinstance(self._reading.label, str)  # That it is not found is the better error.
         if (first or not below) and not labelled:
-            raise ValueError(
-                f"its first line could be a header or a row. Say which with "
-                f"{option('header', True)} or {option('header', False)}."
-            )
+            raise _header_in_doubt()
         return 0
 
     def _name_columns(self) -> None:
         header = self._header_row()
         self._above = 0 if header is None else header + 1
         self._head, titles = self._head[self._above :], self._head[header or 0]
+        titles = [titles[0].removeprefix("# "), *titles[1:]]  # As numpy.savetxt writes a header.
         self._places: dict[Hashable, int] = {}
         for k, title in enumerate(titles):
             name = (
@@ -125,11 +133,6 @@ class Delimited(TextFile):
         numbers = sum(bool(NUMERIC.fullmatch(cell)) for cell in cells)
         return NUMBERS if 2 * numbers >= len(cells) else TEXT
 
-    def is_index(self, name: Hashable) -> bool:
-        return super().is_index(name) and not any(
-            re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in self._cells(name)
-        )
-
     def batches(self, numbers: list[Hashable], others: list[Hashable]) -> Iterator[Batch]:
         parts = [*map(self._as_number, numbers), *(f"c{self._places[name]}" for name in others)]
         parts += [f"nullif(trim(c{k}), '')" for k in self._empty]
@@ -139,7 +142,10 @@ class Delimited(TextFile):
             for k in self._empty:
                 if len(stray := batch[k,].is_valid().to_numpy(False).nonzero()[0]):
                     line, _ = self._record(row + stray[0])
-                    raise ValueError(f"{line} has a value in column {k + 1}, which has no name.")
+                    raise ValueError(
+                        f"{line} has a value in column {k + 1}, which has no name. Mend that line "
+                        "or, if rows start with their names, start the header with a separator."
+                    )
             row += len(batch[names[0]])
             yield batch
 
@@ -188,3 +194,8 @@ class Delimited(TextFile):
             except (csv.Error, StopIteration, UnicodeError):
                 return f"data row {row + 1}", []
             return f"line {self._skip + reader.line_num}", cells
+
+
+def _header_in_doubt() -> ValueError:
+    choices = f"{option('header', True)} or {option('header', False)}"
+    return ValueError(f"its first line could be a header or a row. Say which with {choices}.")

@@ -10,6 +10,8 @@ from otshift.data.lazy import float_type
 from otshift.data.sources.source import BATCH_CELLS, Batch, Source
 from otshift.data.values import NUMBERS, is_instance, kind_of
 
+PANDAS_ONLY = "interval", "period", "Sparse"  # Types that Arrow would misread.
+
 
 def is_frame(data: object) -> bool:
     return (
@@ -26,6 +28,10 @@ class Frame(Source):
         frame = nw.from_native(data)
         self._frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
         self.names, self.length = list(self._frame.columns), len(self._frame)
+        metadata = (
+            getattr(data.schema, "pandas_metadata", None) if hasattr(data, "to_batches") else {}
+        )
+        self.indexes = (metadata or {}).get("index_columns", [])
         self._columns: dict[Hashable, Any] = {}
         # pandas keeps columns of numpy's numbers in blocks, and is slow to hand out one by one.
         types = zip(self.names, data.dtypes, strict=True) if hasattr(data, "iloc") else ()
@@ -56,6 +62,8 @@ class Frame(Source):
         if name not in self._columns:
             series = self._frame.get_column(name)
             native = series.to_native()
-            plain = getattr(getattr(native, "dtype", None), "isbuiltin", 0)
+            dtype = getattr(native, "dtype", None)
+            inner = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+            plain = getattr(dtype, "isbuiltin", 0) or str(inner).startswith(PANDAS_ONLY)
             self._columns[name] = native.to_numpy() if plain else series.to_arrow()
         return self._columns[name]

@@ -65,7 +65,11 @@ class ImageFolder(Source):
 
 
 def in_colour(image: Image.Image) -> Image.Image:
-    """Return 8-bit RGB. Pillow alone would clip 16 bits to 8."""
+    """Return 8-bit RGB. Pillow alone would clip 16 bits to 8, and show what is transparent."""
+    if image.mode == "F":
+        raise OSError("its pixels are floats, of no fixed range. Save them in an .npz file.")
+    if image.has_transparency_data:  # On grey, both black and white shapes show.
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image.convert("RGBA"))
     wide = image.mode.startswith("I")
     return (image.convert("I").point(lambda value: value / 257) if wide else image).convert("RGB")
 

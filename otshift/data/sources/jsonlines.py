@@ -54,6 +54,9 @@ class JsonLines(TextFile):
         if self._all_keys and numbers and self._may_have_more_keys(filled):
             self._refuse_late_keys(len(names))
 
+    def spells_numbers(self, name: Hashable) -> bool:
+        return not all(isinstance(row.get(name), str | None) for row in self._head)
+
     def cell(self, row: int, name: Hashable) -> tuple[str, str | None]:
         [(number, values)] = self._objects(row, row + 1)
         return f"line {number}", "" if values.get(name) is None else str(values[name])

@@ -15,7 +15,7 @@ from otshift.data.sources import stored
 from otshift.data.sources.frames import Frame, is_frame
 from otshift.data.sources.huggingface import HuggingFace
 from otshift.data.sources.loaders import TORCH, Examples
-from otshift.data.sources.source import Bare, Source, Whole, by_column
+from otshift.data.sources.source import Bare, Matrix, Source, Whole
 from otshift.data.values import depth, is_arrow, is_instance
 from otshift.runtime.devices import is_tensor
 
@@ -64,7 +64,7 @@ def open_source(data: Any, reading: Reading, expected: Sequence[Hashable] = ()) 
         data = data if isinstance(data, LazyRows) else _plain(data)
         positions = any(isinstance(name, int | np.integer) for name in reading.named)
         if positions and getattr(data, "ndim", 0) == 2 and not is_sparse(data):
-            return by_column(data, range(data.shape[1]))
+            return Matrix(data, range(data.shape[1]))
         return Bare(data)
     if isinstance(data, np.ndarray):
         return Whole({name: data[name] for name in data.dtype.names or ()})
@@ -92,12 +92,19 @@ def _of_mapping(data: Mapping[Any, Any]) -> Source:
     )
     bunch = is_instance(data, "sklearn.utils", "Bunch")
     names = None if classes is None else np.asarray(data[classes]).tolist()
+    if bunch and names is not None and len(names) == 1:  # The name of the target, not of a class.
+        names = None
     if isinstance(data, stored.Archive):
         source = Whole(data, y, None if x is None else [x], names)
         source.names = [name for name in keys if name != classes]
         return source
     if x is None or not (bunch or depth(data[x]) > 1):
         return Whole({name: _plain(data[name]) for name in keys if name != classes}, y, None, names)
+    titles = np.asarray(data.get("feature_names", ())).tolist()
+    if isinstance(data[x], np.ndarray) and data[x].shape[1:] == (len(set(titles)),) and y:
+        source = Matrix(data[x], titles)
+        source.add_labels(y, _plain(data[y]), names)
+        return source
     inner = open_source(data[x], Reading())
     if not isinstance(inner, Whole | Frame):
         raise ValueError(f"its {x!r} must be an array or a data frame.")
@@ -106,8 +113,6 @@ def _of_mapping(data: Mapping[Any, Any]) -> Source:
     columns: dict[Hashable, Any] = dict(own)
     if y is not None:
         columns[y] = _plain(data[y])
-    if names is not None and len(names) == 1:  # That is the name of the target, not of a class.
-        names = None
     if not bunch:
         columns |= {name: _plain(data[name]) for name in keys if name not in (x, y, classes)}
     return Whole(columns, y, list(own), names)
@@ -116,6 +121,12 @@ def _of_mapping(data: Mapping[Any, Any]) -> Source:
 def _open_path(path: Path, reading: Reading, expected: Sequence[Hashable]) -> Source:
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    if path.is_dir() and (path.suffix in PARQUET or next(path.glob("*.parquet"), None)):
+        from pyarrow.parquet import read_table
+
+        table = Frame(read_table(path))
+        table.in_file = True
+        return table
     if path.is_dir():
         from otshift.data.sources.images import ImageFolder
 

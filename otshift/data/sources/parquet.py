@@ -33,7 +33,7 @@ class Parquet(Source):
             twice = next(name for name in self.names if self.names.count(name) > 1)
             raise ValueError(f"two columns are named {twice!r}. Rename one.")
         self._kinds = {dtype: arrow_kind(dtype) for dtype in set(self._types.values())}
-        self._indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+        self.indexes = (schema.pandas_metadata or {}).get("index_columns", [])
         written = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
         self._features = written.get("info", {}).get("features", {})
 
@@ -69,9 +69,6 @@ class Parquet(Source):
     def class_names(self, name: Hashable) -> Sequence[Hashable] | None:
         feature = self._features.get(name)
         return feature.get("names") if isinstance(feature, dict) else None
-
-    def is_index(self, name: Hashable) -> bool:
-        return name in self._indexes or super().is_index(name)
 
     def _reader(self, **options: Any) -> Any:
         """Each thread needs its own, but for a small file that would double the time."""

@@ -3,7 +3,10 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from otshift.arrays import Floats
+from otshift.data.lazy import dense_floats
 from otshift.data.values import kind_of
 
 Batch = Mapping[Hashable, Any]  # For each column: an array, a tensor, an Arrow array or a list.
@@ -17,11 +20,12 @@ class Source:
     names: list[Hashable]
     label: Hashable = None  # The column that holds the labels by convention.
     features: Sequence[Hashable] | None = None  # The same for features. None is all the others.
+    indexes: Sequence[Any] = ()  # The columns that are known to be an index.
     length: int | None = None
     notes: tuple[str, ...] = ()  # What was left out, for the user to see.
     weights: Any = None  # Of the rows, if the container has its own.
     in_file = False  # Then labels may have been typed by hand.
-    textual = False  # Then numbers are text too.
+    textual = False  # Then cells are text, and may hold marks for no value.
     bare = False  # An array, whose one column has no name.
     dialect: tuple[str, ...] = ()  # The options for text files that it takes.
     header_advice = ""  # For when a column is not found.
@@ -44,10 +48,16 @@ class Source:
 
     def is_index(self, name: Hashable) -> bool:
         """Tell whether pandas saved its index as this column."""
+        if name in self.indexes or name == "" == self.names[0]:  # polars gives it no name.
+            return True
         if str(name).startswith("Unnamed: "):
             before = self.names[: self.names.index(name)]
             return all(str(other).startswith("Unnamed: ") for other in before)
         return str(name).startswith("__index_level_")
+
+    def spells_numbers(self, name: Hashable) -> bool:
+        """Tell whether this column's numbers come as text."""
+        return self.textual
 
     def cell(self, row: int, name: Hashable) -> tuple[str, str | None]:
         """Return where a row is, for a message, and the cell's text if it has any."""
@@ -71,6 +81,10 @@ class Whole(Source):
         self.columns, self.names = columns, list(columns)
         self.label, self.features, self._classes = label, features, classes
 
+    def add_labels(self, name: Hashable, labels: Any, classes: Sequence[Hashable] | None) -> None:
+        self.columns, self.names = {**self.columns, name: labels}, [*self.names, name]
+        self.label, self.features, self._classes = name, self.names[:-1], classes
+
     def kind(self, name: Hashable) -> str:
         return kind_of(self.columns[name])
 
@@ -88,6 +102,13 @@ class Bare(Whole):
         super().__init__({"x": x})
 
 
-def by_column(x: Any, names: Sequence[Hashable]) -> Whole:
-    """Return the columns of a 2-D array, as views."""
-    return Whole({name: x[:, k] for k, name in enumerate(names)})
+class Matrix(Whole):
+    """The columns of a 2-D array, by name."""
+
+    def __init__(self, x: Any, names: Sequence[Hashable]) -> None:
+        super().__init__({name: x[:, k] for k, name in enumerate(names)})
+        self._x, self._own = x, list(names)
+
+    def matrix(self, names: list[Hashable]) -> Floats | None:
+        plain = isinstance(self._x, np.ndarray) and self._x.dtype.kind in "biuf"
+        return dense_floats(self._x) if plain and names == self._own else None

@@ -11,6 +11,8 @@ from otshift.arrays import Floats, Integers
 from otshift.data.labels import Classes, read_labels
 from otshift.data.names import Columns
 
+ALREADY_FITTED = "standardize would change what a model that is already fitted sees or has given."
+
 
 def is_fitted(classifier: Any, option: str) -> bool:
     """Tell a fitted classifier from an unfitted one, and refuse anything else."""
@@ -70,9 +72,9 @@ class Model:
         if self.score_spread:
             own = softmax(self._scores(x) / self.score_spread, axis=1)
         elif hasattr(self.classifier, "predict_proba"):
-            own = self.classifier.predict_proba(framed(x, self.columns))
+            own = self.classifier.predict_proba(self._input(x))
         else:
-            labels = self.classifier.predict(framed(x, self.columns))
+            labels = self.classifier.predict(self._input(x))
             own = np.reshape(labels, (-1, 1)) == self.classifier.classes_
         probabilities = np.zeros((len(x), self.count))
         probabilities[:, self.places] = own
@@ -82,5 +84,12 @@ class Model:
         return probabilities / totals
 
     def _scores(self, x: Floats) -> Floats:
-        scores = np.asarray(self.classifier.decision_function(framed(x, self.columns)), float)
+        scores = np.asarray(self.classifier.decision_function(self._input(x)), float)
         return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+
+    def _input(self, x: Floats) -> Any:
+        """Put named columns in the order that the classifier was fitted with."""
+        known = tuple(getattr(self.classifier, "feature_names_in_", ()))
+        if known != self.columns and set(known) == set(self.columns):
+            return framed(x[:, [self.columns.index(name) for name in known]], known)
+        return framed(x, self.columns)

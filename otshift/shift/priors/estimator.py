@@ -6,6 +6,7 @@ import numpy as np
 
 from otshift.arrays import Floats, effective_rows
 from otshift.data.adapter import Adapter
+from otshift.data.dataset import notes_of
 from otshift.data.labels import Classes, describe
 from otshift.data.layout import Layout
 from otshift.data.preparing import comparable
@@ -13,6 +14,7 @@ from otshift.options import checked_seed, choice, flag
 from otshift.runtime.blas import single_threaded_blas
 from otshift.runtime.progress import progress_bar
 from otshift.shift.learning.folds import Folds
+from otshift.shift.learning.model import ALREADY_FITTED, is_fitted
 from otshift.shift.learning.rows import Rows
 from otshift.shift.priors.assumption import MixtureTest
 from otshift.shift.priors.evidence import Source, Target
@@ -82,11 +84,16 @@ def estimate_priors(
     """
     choice("method", method, tuple(METHODS))
     sides = {"source": source, "target": target}
+    precomputed = is_precomputed(classifier)
+    if (
+        standardize
+        and classifier is not None
+        and (precomputed or is_fitted(classifier, "classifier"))
+    ):
+        raise ValueError(ALREADY_FITTED)
     with progress_bar(flag("progress", progress)):
-        if not is_precomputed(classifier):
+        if not precomputed:
             source, target = comparable(sides, reading, standardize, unlabelled=["target"])
-        elif standardize:
-            raise ValueError("standardize would spoil precomputed probabilities.")
         else:  # Their columns are matched to the classes, not to each other.
             source, target = Adapter(reading).with_features(
                 sides, unlabelled=["target"], align=False
@@ -119,6 +126,7 @@ class PriorEstimator:
     ) -> None:
         seed, self._adapter = checked_seed(random_state), Adapter(reading)
         [source] = self._adapter.with_features({"source": source})
+        self._notes = notes_of([source], [source.name or "source"])
         y, self.classes = source_classes(source, classifier)
         self._reader = Reader(Layout.of(source, "source"), self.classes, is_precomputed(classifier))
         rows = self._reader.rows(source, "source")
@@ -156,6 +164,7 @@ class PriorEstimator:
             source_priors=source.labels.priors,
             pvalue=pvalue,
             method=method,
+            notes=self._notes + notes_of([target], [target.name or "target"]),
             _cross_fitted=len(self._models) > 1,
         )
 

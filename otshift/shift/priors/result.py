@@ -43,6 +43,8 @@ class PriorEstimate(Summarised):
         False if that test rejects at 5%: the estimate and its intervals may then be far off.
         None if there was no test.
     method : str
+    notes : tuple of str
+        What was left out in reading the datasets.
     """
 
     classes: Classes
@@ -52,6 +54,7 @@ class PriorEstimate(Summarised):
     source_priors: Floats
     pvalue: float
     method: str
+    notes: tuple[str, ...]
     _cross_fitted: bool
 
     def __post_init__(self) -> None:
