@@ -5,6 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from otshift import nn as nn
+    from otshift.analysis.matrix import DistanceMatrix as DistanceMatrix
+    from otshift.analysis.matrix import pairwise as pairwise
+    from otshift.analysis.permutation import PermutationResult as PermutationResult
+    from otshift.analysis.permutation import permutation_test as permutation_test
+    from otshift.analysis.ranking import Ranking as Ranking
+    from otshift.analysis.ranking import rank_sources as rank_sources
     from otshift.data.adapter import load as load
     from otshift.data.dataset import Dataset as Dataset
     from otshift.data.table import ClassTable as ClassTable
@@ -32,10 +38,13 @@ _MODULES = {
     "ClassTable": "data.table",
     "ConvergenceError": "errors",
     "Dataset": "data.dataset",
+    "DistanceMatrix": "analysis.matrix",
     "LabelShiftResult": "shift.result",
     "OTDDResult": "distance.result",
+    "PermutationResult": "analysis.permutation",
     "PriorEstimate": "shift.priors.result",
     "PriorEstimator": "shift.priors.estimator",
+    "Ranking": "analysis.ranking",
     "RiskBound": "shift.bounds",
     "anticausal_bound": "shift.bounds",
     "estimate_priors": "shift.priors.estimator",
@@ -43,6 +52,9 @@ _MODULES = {
     "least_target_loss": "shift.bounds",
     "load": "data.adapter",
     "otdd": "distance.solve",
+    "pairwise": "analysis.matrix",
+    "permutation_test": "analysis.permutation",
+    "rank_sources": "analysis.ranking",
     "solve_label_shift": "shift.solve",
     "solve_otdd": "distance.solve",
     "target_risk_bound": "shift.bounds",

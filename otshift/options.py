@@ -1,7 +1,7 @@
 """What the public functions share: the solver's options, and the plain twin of a `solve_*`."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
@@ -26,17 +26,23 @@ class SolverOptions:
     max_iter: int | None = None
     seed: int = 0
     progress: bool = True
+    n_jobs: int | None = None
 
     @classmethod
-    def checked(
-        cls, tol: Any, solver: Any, max_iter: Any, random_state: Any, progress: Any
-    ) -> "SolverOptions":
+    def among(cls, given: Mapping[str, Any]) -> "SolverOptions":
+        """Check these options among a function's arguments."""
+        n_jobs = given["n_jobs"]
+        if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
+            raise ValueError(
+                f"{option('n_jobs')} takes a whole number other than 0, not {n_jobs!r}."
+            )
         return cls(
-            number("tol", tol, least=0, below=1),
-            choice("solver", solver, SOLVERS),
-            count("max_iter", max_iter),
-            checked_seed(random_state),
-            flag("progress", progress),
+            number("tol", given["tol"], least=0, below=1),
+            choice("solver", given["solver"], SOLVERS),
+            count("max_iter", given["max_iter"]),
+            checked_seed(given["random_state"]),
+            flag("progress", given["progress"]),
+            None if n_jobs is None else int(n_jobs),
         )
 
     def without_entropy(self) -> "SolverOptions":
@@ -105,6 +111,13 @@ def number(name: str, value: object, least: float, below: float = 1e30) -> float
             f"{name} must be a number, at least {least:g} and below {below:g}, not {value!r}."
         )
     return float(value)
+
+
+def with_defaults(solve: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return every option of a `solve_*` function. Those that it does not name are in "reading"."""
+    bound = inspect.signature(solve).bind(None, None, **options)
+    bound.apply_defaults()
+    return dict(list(bound.arguments.items())[2:])
 
 
 def value_only(solve: Callable[Arguments, Any], summary: str) -> Callable[Arguments, float]:

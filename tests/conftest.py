@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from otshift.distance import solve as distance
+from otshift.distance import request as distance
 from otshift.shift import solve as shift
 from otshift.transport import engine
 from otshift.transport.lp import multiscale, tiling

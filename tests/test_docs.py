@@ -8,7 +8,6 @@ import pytest
 
 from otshift.cli.main import main
 
-WORD = re.compile(r"\d[\d.]*\d|\w+")
 ROOT = Path(__file__).parent.parent
 PAGES = [
     page
@@ -24,17 +23,13 @@ def test_pages(page, capsys):
 
 
 def test_the_demo_prints_what_the_readme_shows(capsys):
-    def parts(line):
-        return [
-            float(word) if word[0].isdigit() and word[-1].isdigit() else word
-            for word in WORD.findall(line)
-        ]
-
     assert main(["demo"]) == 0
-    printed = [parts(line) for line in capsys.readouterr().out.splitlines()]
     shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1]
-    for line in shown.splitlines()[:7]:
-        assert pytest.approx(parts(line), rel=0.05) in printed
+    pages = capsys.readouterr().out, shown
+    assert pages[0].splitlines()[:3] == shown.splitlines()[:3]
+    for name in ("OTDD", "Label shift"):
+        printed, promised = (float(re.search(rf"{name} ([\d.]+)", page)[1]) for page in pages)
+        assert printed == pytest.approx(promised, rel=2e-3)
 
 
 def test_the_gradient_flow_reaches_its_target(capsys, monkeypatch, tmp_path):

@@ -78,7 +78,7 @@ def test_a_sketch_finds_the_arcs_but_never_gives_the_proof(monkeypatch, noise):
     random = np.random.default_rng(3)
     x = low_rank(random, 1500)
     y = low_rank(random, 1300) if noise is None else x + noise * random.normal(size=x.shape)
-    assert not tiling.Tiling(Cost.between(Euclidean(2), x, y)).tiles.proved
+    assert not tiling.Tiling(Cost.between(Euclidean(2), x, y), None).tiles.proved
     assert_solves(x, y)
 
 

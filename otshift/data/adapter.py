@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence, Sized
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -135,7 +136,7 @@ class Adapter:
                 raise ValueError(f"Dataset {data.name or argument!r} has no labels. {UNLABELLED}")
             datasets.append(data)
         self.reading.check_used(used)
-        check_spelling(datasets[0], datasets[-1])
+        check_spelling(*datasets)
         return datasets
 
     def _opened(self, x: Any, y: Any, reading: Reading, needs_label: bool) -> Intake | None:
@@ -197,12 +198,13 @@ class Adapter:
         return dataset
 
 
-def check_spelling(a: Dataset, b: Dataset) -> None:
+def check_spelling(*datasets: Dataset) -> None:
     """Refuse labels from files that would match but for their letter case."""
-    if a.typed or b.typed:
-        alone = {*a.classes} ^ {*b.classes}
-        names = [name for name in a.classes + b.classes if name in alone]
-        check_case(names, "Labels are matched by name, but the two datasets have")
+    for a, b in combinations({(side.classes, side.typed): side for side in datasets}.values(), 2):
+        if a.typed or b.typed:
+            alone = {*a.classes} ^ {*b.classes}
+            names = [name for name in a.classes + b.classes if name in alone]
+            check_case(names, "Labels are matched by name, but the two datasets have")
 
 
 def _is_pair(data: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from otshift.arrays import Floats
+from otshift.arrays import Floats, Integers
 from otshift.data.features import (
     as_features,
     check_features,
@@ -142,6 +142,10 @@ class Dataset:
         return self._y
 
     @property
+    def has_probabilities(self) -> bool:
+        return self._y is not None and self._y.ndim > 1
+
+    @property
     def weights(self) -> Floats:
         if self._weights is None:
             self._weights = np.full(self._count, 1 / self._count)
@@ -170,7 +174,7 @@ class Dataset:
         """Return `compute(self, *arguments)`, computed once for as long as the features stand."""
         memory, key = self._memory, (compute, arguments)
         if key not in memory:
-            memory[key] = compute(self, *arguments)
+            memory.setdefault(key, compute(self, *arguments))  # Of two threads, the first counts.
         return memory[key]
 
     def recheck(self, fallback_name: str) -> None:
@@ -186,6 +190,18 @@ class Dataset:
         other._x, other.columns = x, columns
         if x.shape[1] != self._x.shape[1]:
             other.row_shape = x.shape[1:]
+        return other
+
+    def labels_alone(self, name: str) -> "Dataset":
+        """Return the same rows without their features, and with a name if they had none."""
+        other = copy.copy(self)
+        other._x, other._label_device, other.name = None, self.device, self.name or name
+        return other
+
+    def take(self, rows: Integers) -> "Dataset":
+        other = copy.copy(self)
+        other._x, other._y = (None if part is None else part[rows] for part in (self._x, self._y))
+        other._count, other._weights = len(rows), normalised_weights(self.weights[rows], len(rows))
         return other
 
     def with_labels(self, y: Any, note: str) -> "Dataset":

@@ -26,25 +26,29 @@ def comparable(
     options: Mapping[str, Any],
     standardize: Any = False,
     **opening: Any,
-) -> tuple[Dataset, Dataset]:
-    """Read two arguments, by their names, into datasets with the same features."""
+) -> list[Dataset]:
+    """Read some arguments, by their names, into datasets with the same features."""
     standardize = flag("standardize", standardize)
-    a, b = aligned(Adapter(options).with_features(sides, **opening), list(sides))
-    return standardized(a, b) if standardize else (a, b)
+    datasets = aligned(Adapter(options).with_features(sides, **opening), list(sides))
+    return standardized(datasets) if standardize else datasets
 
 
-def aligned(datasets: Sequence[Dataset], arguments: Sequence[str]) -> tuple[Dataset, Dataset]:
-    """Put the second's columns in the first's order, and give each the other's one-hot columns."""
-    a, b = datasets
-    first, second = map(Layout.of, datasets, arguments)
-    if a.columns != b.columns:
-        own = [name for name in a.columns if isinstance(name, Indicator)]
+def aligned(datasets: Sequence[Dataset], arguments: Sequence[str]) -> list[Dataset]:
+    """Put all columns in the first's order, and give each dataset the others' one-hot columns."""
+    layouts = list(map(Layout.of, datasets, arguments))
+    first = layouts[0]
+    if own := [name for name in first.columns if isinstance(name, Indicator)]:
         known, coded = set(map(key, own)), {name.column for name in own}
-        others = (name for name in b.columns if isinstance(name, Indicator))
-        if extra := tuple(n for n in others if n.column in coded and key(n) not in known):
-            first = first._replace(columns=a.columns + extra, row_shape=(len(a.columns + extra),))
-            a = arranged(a, first.name, first)
-    return a, arranged(b, second.name, first)
+        others = (name for side in layouts for name in side.columns if isinstance(name, Indicator))
+        extra = {key(n): n for n in others if n.column in coded and key(n) not in known}
+        columns = (*first.columns, *extra.values())
+        first = first._replace(columns=columns, row_shape=(len(columns),))
+    result = []
+    for dataset, layout in zip(datasets, layouts, strict=True):
+        result.append(arranged(dataset, layout.name, first))
+        if not first.columns:  # The first that has names settles their order.
+            first = Layout.of(result[-1], layout.name) if result[-1].columns else first
+    return result
 
 
 def arranged(dataset: Dataset, name: str, layout: Layout) -> Dataset:
@@ -82,16 +86,16 @@ def _converted(dataset: Dataset, convert: Any, width: int, columns: Columns) -> 
     )
 
 
-def standardized(a: Dataset, b: Dataset) -> tuple[Dataset, Dataset]:
-    """Give each column mean 0 and variance 1 over the rows of both. One-hot columns stay."""
-    counts = [np.count_nonzero(side.weights) for side in (a, b)]
+def standardized(datasets: list[Dataset]) -> list[Dataset]:
+    """Give each column mean 0 and variance 1 over the rows of all. One-hot columns stay."""
+    a, counts = datasets[0], [np.count_nonzero(side.weights) for side in datasets]
     heaviest = int(a.weights.argmax())
     anchor = on_host(a.stored[heaviest : heaviest + 1]).astype(np.float64)[0]
 
     def mean(term: Callable[[Floats], Floats]) -> Any:
         return sum(
             count / sum(counts) * (side.weights[rows] @ term(on_host(side.stored[rows]) - anchor))
-            for side, count in zip((a, b), counts, strict=True)
+            for side, count in zip(datasets, counts, strict=True)
             for rows in row_blocks(*side.stored.shape)
         )
 
@@ -101,8 +105,7 @@ def standardized(a: Dataset, b: Dataset) -> tuple[Dataset, Dataset]:
     coded = [k for k, name in enumerate(a.columns) if isinstance(name, Indicator)]
     centre[coded], spread[coded] = 0, 1
     convert = partial(_scaled, centre, spread)
-    a, b = (_converted(side, convert, len(centre), side.columns) for side in (a, b))
-    return a, b
+    return [_converted(side, convert, len(centre), side.columns) for side in datasets]
 
 
 def _scaled(centre: Floats, spread: Floats, rows: Array) -> Array:
@@ -110,21 +113,21 @@ def _scaled(centre: Floats, spread: Floats, rows: Array) -> Array:
     return scaled.to(rows.dtype) if is_tensor(rows) else scaled.astype(rows.dtype, copy=False)
 
 
-def without_empty_columns(a: Dataset, b: Dataset) -> tuple[Dataset, Dataset]:
-    """Leave out the columns of two sparse matrices that are all 0, which no distance can see."""
-    x, other = (getattr(side.stored, "stored", None) for side in (a, b))
-    if not (is_sparse(x) and is_sparse(other)):
-        return a, b
-    columns = np.union1d(x.indices, np.append(other.indices, 0))  # type: ignore[union-attr]
-    if 2 * len(columns) > a.stored.shape[1]:
-        return a, b
+def without_empty_columns(datasets: list[Dataset]) -> list[Dataset]:
+    """Leave out the columns of sparse matrices that are all 0, which no distance can see."""
+    matrices: list[Any] = [getattr(side.stored, "stored", None) for side in datasets]
+    if not all(map(is_sparse, matrices)):
+        return datasets
+    columns = np.unique(np.concatenate([[0], *(x.indices for x in matrices)]))
+    if 2 * len(columns) > matrices[0].shape[1]:
+        return datasets
 
     def narrowed(side: Dataset) -> Dataset:
         x = side.stored.stored  # Indexing it would take memory for every column.
         x = type(x)((x.data, columns.searchsorted(x.indices), x.indptr), (len(side), len(columns)))
         return side.with_features(LazyRows(x, len(columns)), ())
 
-    return narrowed(a), narrowed(b)
+    return list(map(narrowed, datasets))
 
 
 def checked_clusters(pseudo_labels: Any) -> int | bool:
@@ -133,23 +136,16 @@ def checked_clusters(pseudo_labels: Any) -> int | bool:
     return positive("pseudo_labels", pseudo_labels) or False
 
 
-def pseudo_labelled(
-    a: Dataset, b: Dataset, clusters: int | bool, seed: int
-) -> tuple[Dataset, Dataset]:
-    """Label a side that has no labels by k-means. True asks for as many classes as the other's."""
-    return _clustered(a, b, clusters, seed), _clustered(b, a, clusters, seed)
-
-
-def _clustered(dataset: Dataset, other: Dataset, clusters: int | bool, seed: int) -> Dataset:
-    if dataset.y is not None or not clusters:
-        return dataset
+def pseudo_labelled(datasets: list[Dataset], clusters: int | bool, seed: int) -> list[Dataset]:
+    """Label those that have none by k-means. True takes the first one's number of classes."""
     if clusters is True:
-        if other.y is None:
-            raise ValueError(
-                f"Neither dataset has labels, so {option('pseudo_labels')} needs a number."
-            )
-        clusters = len(np.unique(other.y[other.weights > 0]))
+        counts = (len(np.unique(d.y[d.weights > 0])) for d in datasets if d.y is not None)
+        if not (clusters := next(counts, 0)):
+            raise ValueError(f"No dataset has labels, so {option('pseudo_labels')} needs a number.")
+    return [_clustered(d, clusters, seed) if clusters and d.y is None else d for d in datasets]
 
+
+def _clustered(dataset: Dataset, clusters: int, seed: int) -> Dataset:
     from sklearn.cluster import KMeans
 
     x = LazyRows(dataset.stored, dataset.stored.shape[1], on_host)

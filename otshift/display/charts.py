@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import PercentFormatter, ScalarFormatter
 
 from otshift.arrays import Floats, Integers
 from otshift.display.summary import shortened
@@ -20,6 +20,7 @@ FIRST, SECOND = "#0072b2", "#e69f00"  # Apart for colour-blind eyes too.
 ROW_INCHES = 0.16
 MOST_ROWS = 100
 SMALLEST_FONT, LARGEST_FONT = 6, 10
+MOVES_SIZE, NULL_SIZE = (8, 5.5), (8, 3)
 
 
 def heat_map(
@@ -83,6 +84,25 @@ def share_intervals(before: Floats, after: Floats, ends: Floats, names: Names, a
     return ax
 
 
+def ranked_bars(values: Floats, names: Names, title: str, ax: Axes) -> Axes:
+    ax, shown = _class_rows(ax, names, -values, title, "are nearest")
+    ax.barh(np.arange(len(shown)), values[shown], 0.7, color=FIRST)
+    ax.xaxis.set_major_formatter(ScalarFormatter())
+    return ax
+
+
+def against_null(null: Floats, statistic: float, unit: str, ax: Axes) -> Axes:
+    ax = ax or _new_axes(*NULL_SIZE)
+    low, high = min(null.min(), statistic), max(null.max(), statistic)
+    margin = max((high - low) / 20, high * 1e-3) or 1
+    bars = ax.hist(null, np.linspace(low - margin, high + margin, 61), color=FIRST)[2]
+    line = ax.axvline(statistic, color=SECOND, linewidth=2)
+    _legend(ax, [bars[0], line], ["random splits", "these two datasets"])
+    ax.set(title="Against two samples of one population", xlabel=unit, ylabel="splits")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
 def rows_size(names: Names) -> tuple[float, float]:
     count = min(len(names), MOST_ROWS)
     return 5.5 + _margin(names), 1.5 + max(0.3 * min(count, 12), ROW_INCHES * count)
@@ -126,16 +146,15 @@ def moves(
     return ax
 
 
-MOVES_SIZE = 8, 5.5
-
-
 def _new_axes(width: float, height: float) -> Axes:
     from matplotlib import pyplot
 
     return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def _class_rows(ax: Axes, names: Names, changes: Floats, title: str) -> tuple[Axes, Integers]:
+def _class_rows(
+    ax: Axes, names: Names, changes: Floats, title: str, why: str = "changed most"
+) -> tuple[Axes, Integers]:
     """Give each class a row or, if they cannot all be read, those that changed most."""
     most = (
         MOST_ROWS
@@ -144,7 +163,7 @@ def _class_rows(ax: Axes, names: Names, changes: Floats, title: str) -> tuple[Ax
     )
     ax = ax or _new_axes(*rows_size(names))
     shown = np.sort(np.argsort(-changes, kind="stable")[:most])
-    some = f"\n(the {most} of {len(names):,} that changed most)" if len(names) > most else ""
+    some = f"\n(the {most} of {len(names):,} that {why})" if len(names) > most else ""
     ax.set_title(title + some)
     ax.set_ylim(len(shown) - 0.5, -0.5)
     _name_ticks(ax.yaxis, [names[k] for k in shown], _points(ax)[1])

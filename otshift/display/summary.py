@@ -1,9 +1,10 @@
 """A result in words and a table, for a terminal or a notebook."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from html import escape
+from typing import Any
 
 LONGEST = 32
 
@@ -56,6 +57,14 @@ class Summarised:
     def _with_notes(self) -> Summary:
         summary = self.summary()
         return replace(summary, below=[*summary.below, *getattr(self, "notes", ())])
+
+
+def as_frame(values: Any, index: Sequence[Hashable], columns: Sequence[Hashable]) -> Any:
+    try:
+        import pandas as pd
+    except ModuleNotFoundError:
+        raise ImportError("to_frame needs pandas: pip install pandas") from None
+    return pd.DataFrame(values, list(index), list(columns), copy=True)
 
 
 def printable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What the OTDD asks of its options, and of two datasets together."""
+"""What the OTDD asks of its options, and of its datasets together."""
 
 from typing import Any
 
@@ -23,8 +23,8 @@ def check_options(method: str, p: int, metric: Any, label_weight: float, has_tab
         )
 
 
-def check_datasets(a: Dataset, b: Dataset, names: tuple[str, str], needs_labels: bool) -> None:
-    for dataset, name in zip((a, b), names, strict=True):
+def check_datasets(datasets: list[Dataset], names: list[str], needs_labels: bool) -> None:
+    for dataset, name in zip(datasets, names, strict=True):
         if dataset.y is None and needs_labels:
             give = "Name them" if on_command_line.get() else "Pass an (x, y) tuple or name them"
             raise ValueError(
@@ -32,13 +32,14 @@ def check_datasets(a: Dataset, b: Dataset, names: tuple[str, str], needs_labels:
                 f"{option('label')}, cluster its rows with {option('pseudo_labels', True)}, "
                 f"or set {option('label_weight', 0)}."
             )
-        if dataset.y is not None and dataset.y.ndim > 1:
+        if dataset.has_probabilities:
             raise ValueError(
                 f"Dataset {name!r} has probability rows, but the OTDD needs one class for each "
                 "row, such as y.argmax(axis=1)."
             )
-    if len(a.classes) * len(b.classes) > MOST_CLASS_PAIRS:
+    *_, fewer, most = sorted([0, *(len(dataset.classes) for dataset in datasets)])
+    if fewer * most > MOST_CLASS_PAIRS:
         raise ValueError(
-            f"{len(a.classes)} by {len(b.classes)} classes is past the limit of "
+            f"{most} by {fewer} classes is past the limit of "
             f"{MOST_CLASS_PAIRS:,} pairs. Merge some classes."
         )

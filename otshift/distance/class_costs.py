@@ -1,5 +1,6 @@
 """The cost between each class of one dataset and each class of the other, with error bounds."""
 
+import threading
 from importlib import import_module
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -21,6 +22,7 @@ from otshift.transport.engine import solve_pairs
 METHODS = ("gaussian", "exact", "upper_bound", "diagonal", "means")
 
 _factors: WeakKeyDictionary[Sample, Any] = WeakKeyDictionary()
+_factoring: WeakKeyDictionary[Sample, threading.Lock] = WeakKeyDictionary()
 
 
 class ClassCosts(NamedTuple):
@@ -64,8 +66,9 @@ def from_moments(method: str, a: Sample, b: Sample, tolerance: Tolerance) -> Cla
 def _bures_table(a: Sample, b: Sample) -> Floats:
     route: Any = import_module("otshift.distance.polar") if is_tensor(a.x) else bures
     for sample in (a, b):
-        if sample not in _factors:
-            _factors[sample] = route.stacked_factors(sample)
+        with _factoring.setdefault(sample, threading.Lock()):  # Many pairs may share a sample.
+            if sample not in _factors:
+                _factors[sample] = route.stacked_factors(sample)
     return route.bures_table(a, b, _factors[a], _factors[b])
 
 

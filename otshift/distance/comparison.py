@@ -8,7 +8,7 @@ import numpy as np
 from otshift.arrays import Floats
 from otshift.distance.class_costs import ClassCosts, by_transport, from_moments
 from otshift.distance.metric import Geometry
-from otshift.distance.sample import Sample
+from otshift.distance.sample import Sample, moment_bound
 from otshift.options import SolverOptions
 from otshift.transport.certificate import RESOLUTION, Solution, Tolerance
 from otshift.transport.cost import Cost
@@ -18,11 +18,13 @@ from otshift.transport.entropic_plan import between_classes
 
 CLASS_SHARE = 0.3  # Of the tolerance, for the class costs.
 MOST_ATTEMPTS = 3
+ROUGH = 0.02
 
 
 class Outcome(NamedTuple):
     solution: Solution  # Its bounds include the error of the class costs.
     table: ClassCosts | None
+    cost: Cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +42,40 @@ class Comparison:
     tolerance: Tolerance
     options: SolverOptions
 
+    def solved(self, reg: float | None, debias: bool) -> Outcome:
+        return self.unregularised() if reg is None else self.entropic(reg, debias)
+
+    def bound_from_moments(self) -> float:
+        """Bound the squared Euclidean cost from below, with no pass over the pairs of rows.
+
+        The features cost at least what the columns' means and spreads differ by, and the labels at
+        least what each class pays to reach its nearest.
+        """
+        cost, table = self._cost(0, 1, self._for_classes(CLASS_SHARE))
+        bound = self.feature_weight * moment_bound(self.a, self.b)
+        if table is None:
+            return bound
+        a, b = (np.bincount(side.codes, side.weights) for side in (self.a, self.b))
+        cheapest = cost.table.min(axis=1)
+        labels = a @ cheapest + b @ (cost.table - cheapest[:, None]).min(axis=0)
+        return bound + float(labels) * (1 - 1e-9)
+
+    def bound_from_rows(self, ceiling: float) -> float:
+        """Bound the cost from below, roughly, and stop once it is known to reach `ceiling`."""
+        cost, _ = self._cost(0, 1, self._for_classes(CLASS_SHARE))
+        rough = replace(self.tolerance, relative=ROUGH, ceiling=ceiling)
+        return solve(cost, *self._weights, rough, self.options.without_entropy()).lower
+
     def unregularised(self) -> Outcome:
         cost, table = self._cost(0, 1, self._for_classes(CLASS_SHARE))
         share = 0.99 - (0 if table is None else self._share_used(table))
         solution = solve(cost, *self._weights, self.tolerance.part(share), self.options)
         most = replace(solution, upper=solution.upper + self._most_excess((0, 1), table))
         if table is None or (self.method != "exact" and most.closes(self.tolerance.part(0.99))):
-            return Outcome(most, table)
+            return Outcome(most, table, cost)
         flow = between_classes(solution.plan, self.a.codes, self.b.codes)
         excess = self.label_weight * np.vdot(flow, table.upper - table.lower)
-        return Outcome(replace(solution, upper=solution.upper + excess), table)
+        return Outcome(replace(solution, upper=solution.upper + excess), table, cost)
 
     def entropic(self, reg: float, debias: bool) -> Outcome:
         from otshift.transport.divergence import Within, solve_entropic
@@ -59,8 +85,8 @@ class Comparison:
         same = self.given is None and same_cloud(self.space.x, self.space.y, codes, self._weights)
         if same and debias:  # Exactly 0, which no difference of three rounded terms could prove.
             for_plan = replace(self.tolerance, absolute=self.tolerance.absolute / RESOLUTION / 30)
-            solution, table = replace(self, tolerance=for_plan).entropic(reg, debias=False)
-            return Outcome(replace(solution, lower=0.0, upper=0.0), table)
+            solution, table, cost = replace(self, tolerance=for_plan).entropic(reg, debias=False)
+            return Outcome(replace(solution, lower=0.0, upper=0.0), table, cost)
 
         pairs = [(0, 1), (0, 0), (1, 1)] if debias or same else [(0, 1)]
         # Transport costs come out as wide as they may be, but Bures costs are mostly far narrower.
@@ -82,7 +108,7 @@ class Comparison:
             if solution.closes(self.tolerance) or for_rows.reserved <= 0.49 * allowed:
                 break
             for_classes = Tolerance(0, allowed / (16 * self.label_weight))
-        return Outcome(solution, tables[0])
+        return Outcome(solution, tables[0], costs[0])
 
     @property
     def _weights(self) -> tuple[Floats, Floats]:

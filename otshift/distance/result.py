@@ -1,20 +1,31 @@
 """What `solve_otdd` returns."""
 
+import copy
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from otshift.arrays import Floats, Integers
-from otshift.data.dataset import Dataset
-from otshift.data.labels import Classes
+from otshift.data.dataset import Dataset, notes_of
 from otshift.data.table import ClassTable
 from otshift.display.summary import Summarised, Summary, proved
+from otshift.distance.comparison import Comparison, Outcome
+from otshift.distance.metric import Geometry
+from otshift.distance.row_scores import counterparts, misfits
 from otshift.distance.sample import Sample
-from otshift.runtime.devices import Array, beside, on_host
-from otshift.transport.entropic_plan import AnyPlan, between_classes, for_users, some_arcs
+from otshift.runtime.devices import beside, on_host
+from otshift.transport.cost import Cost
+from otshift.transport.entropic_plan import (
+    AnyPlan,
+    between_classes,
+    for_users,
+    row_costs,
+    some_arcs,
+)
+from otshift.transport.plan import Plan
 
 SHOWN = 10
 
@@ -27,22 +38,20 @@ class ClassMove(NamedTuple):
 
 
 class Side(NamedTuple):
-    """What a result keeps of one dataset. The arrays are of the rows that were moved."""
+    """What a result keeps of one dataset."""
 
     name: str
-    length: int
-    sampled: bool
-    labelled: bool
-    rows: Integers
-    x: Array
-    codes: Integers
-    classes: Classes
+    dataset: Dataset
+    moved: Sample
 
-    @classmethod
-    def of(cls, dataset: Dataset, sample: Sample, name: str) -> "Side":
-        sampled = len(sample.rows) < np.count_nonzero(dataset.weights)
-        moved = sample.rows, sample.x, sample.codes, sample.classes
-        return cls(name, len(dataset), bool(sampled), dataset.y is not None, *moved)
+    @property
+    def sampled(self) -> bool:
+        return bool(len(self.moved.rows) < np.count_nonzero(self.dataset.weights))
+
+    def on_all_rows(self, values: Floats, elsewhere: float) -> Floats:
+        full = np.full(len(self.dataset), elsewhere, float)
+        full[self.moved.rows] = values
+        return full
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +83,11 @@ class OTDDResult(Summarised):
         `f` for the rows of `a` and `g` for those of `b`. `f[i] + g[j]` never exceeds the cost
         between the two rows, and the two weighted means add up to at least `lower ** p`.
         With `reg`, they are the entropic potentials between `a` and `b`, before any debiasing.
+    row_shares : ndarray of shape (len(a),)
+        Each row's share of the plan's cost. They sum to 1, or are all 0 at a distance of 0.
+    label_error_scores : ndarray of shape (len(a),)
+        From 0 to 1, with `b` trusted. Above 0.5, a row is nearer to another class of `b` than to
+        those that its label is sent to. NaN for a row of weight 0.
     notes : tuple of str
         What was left out in reading the datasets.
     """
@@ -86,19 +100,64 @@ class OTDDResult(Summarised):
     notes: tuple[str, ...]
     _sides: tuple[Side, Side]
     _plan: AnyPlan
+    _cost: Cost
+    _space: Geometry
     _label_factor: float | None  # From a mean class cost to its share of the plan's cost.
+
+    @classmethod
+    def of(cls, a: Dataset, b: Dataset, comparison: Comparison, outcome: Outcome) -> "OTDDResult":
+        solution, table, cost = outcome
+        lower, upper = comparison.tolerance.interval(solution.lower, solution.upper)
+        # Fresh copies of the samples, without the statistics that they remember.
+        left = Side(a.name or "a", copy.copy(a), replace(comparison.a))
+        right = Side(b.name or "b", copy.copy(b), replace(comparison.b))
+        f = left.on_all_rows(solution.f, -solution.g.max())  # Feasible, as no cost is negative.
+        classes = left.moved.classes, right.moved.classes
+        total = upper**comparison.tolerance.power or np.inf
+        return cls(
+            distance=upper,
+            lower=lower,
+            upper=upper,
+            class_costs=None if table is None else ClassTable(table.value, *classes),
+            potentials=(f, right.on_all_rows(solution.g, -f.max())),
+            notes=notes_of((a, b), (left.name, right.name)),
+            _sides=(left, right),
+            _plan=solution.plan,
+            _cost=cost,
+            _space=comparison.space,
+            _label_factor=comparison.label_weight / total
+            if isinstance(solution.plan, Plan)
+            else None,
+        )
 
     @cached_property
     def plan(self) -> Any:
         a, b = self._sides
-        return for_users(self._plan, a.rows, b.rows, (a.length, b.length))
+        return for_users(self._plan, a.moved.rows, b.moved.rows, (len(a.dataset), len(b.dataset)))
 
     @cached_property
     def class_flow(self) -> ClassTable | None:
-        a, b = self._sides
-        if not (a.labelled and b.labelled):
+        if any(side.dataset.y is None for side in self._sides):
             return None
+        a, b = (side.moved for side in self._sides)
         return ClassTable(between_classes(self._plan, a.codes, b.codes), a.classes, b.classes)
+
+    @cached_property
+    def row_shares(self) -> Floats:
+        costs = row_costs(self._plan, self._cost) * (self.lower > 0)
+        return self._sides[0].on_all_rows(costs / (costs.sum() or 1), 0)
+
+    @cached_property
+    def label_error_scores(self) -> Floats:
+        a, b = self._sides
+        if self.class_flow is None or len(b.moved.classes) < 2:
+            raise ValueError("Label errors need labels on both sides, and two classes in b.")
+        costs = None if self.class_costs is None else self.class_costs.values
+        marks, every = counterparts(self.class_flow.values, costs), Sample.streamed(a.dataset)
+        scores = np.full(len(a.dataset), np.nan)
+        rows = a.dataset.stored, every.rows, every.codes
+        scores[every.rows] = misfits(*rows, b.moved, self._space, marks)
+        return scores
 
     @property
     def label_share(self) -> float | None:
@@ -121,7 +180,7 @@ class OTDDResult(Summarised):
 
     @property
     def rows(self) -> tuple[Integers, Integers]:
-        return self._sides[0].rows.copy(), self._sides[1].rows.copy()
+        return self._sides[0].moved.rows.copy(), self._sides[1].moved.rows.copy()
 
     def __float__(self) -> float:
         return self.distance
@@ -138,13 +197,12 @@ class OTDDResult(Summarised):
         """Draw `arcs` moves, chosen by mass, on two principal components. Return the axes."""
         from otshift.display import charts
 
-        a, b = self._sides
+        a, b = (side.moved for side in self._sides)
         i, j = some_arcs(self._plan, arcs)
         ends = on_host(a.x[beside(i, a.x)]), on_host(b.x[beside(j, b.x)])
         labels = [a.classes[k] for k in a.codes[i]], [b.classes[k] for k in b.codes[j]]
-        return charts.moves(
-            ends, labels if a.labelled and b.labelled else ([], []), (a.name, b.name), ax
-        )
+        names = self._sides[0].name, self._sides[1].name
+        return charts.moves(ends, ([], []) if self.class_flow is None else labels, names, ax)
 
     def summary(self) -> Summary:
         """Return what the result prints as: the value, and the classes that cost most to move."""
@@ -155,7 +213,8 @@ class OTDDResult(Summarised):
                 f"and {self.label_share:.0%} is labels."
             )
         above += [
-            f"Sampled: {len(side.rows):,} of the {side.length:,} rows of {side.name!r} were moved."
+            f"Sampled: {len(side.moved.rows):,} of the {len(side.dataset):,} rows of "
+            f"{side.name!r} were moved."
             for side in self._sides
             if side.sampled
         ]
@@ -175,7 +234,7 @@ class OTDDResult(Summarised):
             return []
         flow = self.class_flow.values / self.class_flow.values.sum(axis=1, keepdims=True)
         costs, to = np.vecdot(flow, self.class_costs.values), flow.argmax(axis=1)
-        a, b = self._sides
+        a, b = (side.moved for side in self._sides)
         return [
             ClassMove(a.classes[k], b.classes[to[k]], float(flow[k, to[k]]), float(costs[k]))
             for k in np.argsort(-costs, kind="stable")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from otshift.arrays import Floats, Integers, blocks, variance
+from otshift.arrays import EPSILON, Floats, Integers, blocks, variance
 from otshift.data.dataset import Dataset
 from otshift.data.labels import Classes
 from otshift.data.lazy import LazyRows
@@ -166,3 +166,16 @@ def pooled_spread(a: Sample, b: Sample) -> float:
     shares = np.concatenate([np.bincount(side.codes, side.weights) for side in (a, b)]) / 2
     means = np.concatenate([a.means(origin), b.means(origin)])
     return float(np.sqrt(shares @ np.concatenate([a.traces, b.traces]) + variance(means, shares)))
+
+
+def moment_bound(a: Sample, b: Sample) -> float:
+    """Return a lower bound on the squared Wasserstein distance, from each column by itself."""
+
+    def summary(side: Sample) -> Floats:
+        shares, means = np.bincount(side.codes, side.weights), side.means(a.moments.anchors[0])
+        mean = shares @ means
+        return np.append(mean, np.sqrt(shares @ (side.moments.variances + (means - mean) ** 2)))
+
+    u, v = summary(a), summary(b)
+    rounding = (len(a.x) + len(b.x) + len(u)) * EPSILON * (np.linalg.norm(u) + np.linalg.norm(v))
+    return float(max(np.linalg.norm(u - v) - rounding, 0) ** 2)

@@ -3,31 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from otshift.arrays import Floats
-from otshift.data import preparing
-from otshift.data.dataset import Dataset, notes_of
-from otshift.data.table import ClassTable
-from otshift.distance.checks import check_datasets, check_options
-from otshift.distance.class_costs import as_given
-from otshift.distance.comparison import Comparison
-from otshift.distance.metric import geometry
-from otshift.distance.result import OTDDResult, Side
-from otshift.distance.sample import Sample
-from otshift.options import (
-    SolverOptions,
-    checked_reg,
-    checked_weights,
-    choice,
-    flag,
-    positive,
-    value_only,
-)
-from otshift.runtime.blas import single_threaded_blas
-from otshift.runtime.devices import HOST, chosen_device, plain_precision
+from otshift.distance.request import Request
+from otshift.distance.result import OTDDResult
+from otshift.options import SolverOptions, value_only
 from otshift.runtime.progress import progress_bar
-from otshift.transport.certificate import RESOLUTION, Tolerance
+from otshift.runtime.workers import jobs
 
 
 def solve_otdd(
@@ -50,6 +30,7 @@ def solve_otdd(
     device: Any = None,
     max_iter: int | None = SolverOptions.max_iter,
     random_state: Any = None,
+    n_jobs: int | None = None,
     progress: bool = SolverOptions.progress,
     **reading: Any,
 ) -> OTDDResult:
@@ -104,6 +85,9 @@ def solve_otdd(
         The most pivots, or steps, for each transport problem. By default there is no limit.
     random_state : int or numpy generator, optional
         Seeds every sample, and k-means. The default gives the same number on each run.
+    n_jobs : int, optional
+        The threads to use: by default as many as BLAS has, and with -1 one for each core. Under
+        `joblib.parallel_config(backend="dask")`, a large problem's passes run on the cluster.
     progress : bool
         Whether a terminal or notebook shows a bar after two seconds.
     **reading
@@ -120,59 +104,12 @@ def solve_otdd(
     -------
     OTDDResult
     """
-    options = SolverOptions.checked(tol, solver, max_iter, random_state, progress)
-    reg, debias = checked_reg(reg, options.solver), flag("debias", debias)
-    p = choice("p", p, (1, 2))
-    feature_weight, label_weight = checked_weights(feature_weight, label_weight)
-    check_options(method, p, metric, label_weight, class_costs is not None)
-    if class_costs is not None and reg is not None and debias:
-        raise ValueError(
-            "Debiasing needs the costs between each dataset's own classes, which class_costs does "
-            "not have. Pass debias=False, or leave class_costs out."
-        )
-    if callable(metric) and chosen_device(device) != HOST:
-        raise ValueError('A metric function takes numpy arrays, so it needs device="cpu".')
-    most, clusters = positive("max_samples", max_samples), preparing.checked_clusters(pseudo_labels)
-
-    with progress_bar(options.progress):
-        optional = "ab" if clusters or not label_weight else ""
-        a, b = preparing.comparable(
-            {"a": a, "b": b}, reading, standardize, optional_labels=optional
-        )
-        if not callable(metric):
-            a, b = preparing.without_empty_columns(a, b)
-        a, b = preparing.pseudo_labelled(a, b, clusters, options.seed)
-        names = a.name or "a", b.name or "b"
-        check_datasets(a, b, names, needs_labels=label_weight > 0)
-        device = HOST if callable(metric) else chosen_device(device, a.device, b.device)
-        (left, right), populations = _samples(a, b, names, device, most, options.seed)
-        given = None if class_costs is None else as_given(class_costs, left.classes, right.classes)
-        with single_threaded_blas(), plain_precision():
-            space = geometry(metric, p, left, right, names)
-            scale = space.scale * max(feature_weight, label_weight) ** (1 / p)
-            tolerance = Tolerance(options.tol, RESOLUTION * scale, p)
-            weights = feature_weight, label_weight
-            comparison = Comparison(
-                left, right, populations, space, method, given, *weights, tolerance, options
-            )
-            outcome = (
-                comparison.unregularised() if reg is None else comparison.entropic(reg, debias)
-            )
-
-    solution, table = outcome
-    lower, upper = tolerance.interval(solution.lower, solution.upper)
-    f = _on_all_rows(solution.f, left, len(a), solution.g)
-    return OTDDResult(
-        distance=upper,
-        lower=lower,
-        upper=upper,
-        class_costs=None if table is None else ClassTable(table.value, left.classes, right.classes),
-        potentials=(f, _on_all_rows(solution.g, right, len(b), f)),
-        notes=notes_of((a, b), names),
-        _sides=(Side.of(a, left, names[0]), Side.of(b, right, names[1])),
-        _plan=solution.plan,
-        _label_factor=None if reg is not None else label_weight / (upper**p or np.inf),
-    )
+    request = Request.checked(locals())
+    with progress_bar(request.options.progress), jobs(request.options.n_jobs):
+        a, b = request.read({"a": a, "b": b}, reading)
+        with request.comparing(a, b) as comparison:
+            outcome = comparison.solved(request.reg, request.debias)
+    return OTDDResult.of(a, b, comparison, outcome)
 
 
 otdd = value_only(
@@ -184,24 +121,3 @@ otdd = value_only(
     `solve_otdd` gives the definition, and returns the proof and the plan too.
     """,
 )
-
-
-def _samples(
-    a: Dataset, b: Dataset, names: tuple[str, str], device: str, most: int | None, seed: int
-) -> tuple[tuple[Sample, Sample], tuple[Sample, Sample]]:
-    """Return the rows to move, and the rows whose class statistics count."""
-    if most is None or max(np.count_nonzero(side.weights) for side in (a, b)) <= most:
-        whole = a.remember(Sample.of, device), b.remember(Sample.of, device)
-        return whole, whole
-    left, right = (
-        side.remember(Sample.drawn, device, most, seed, name)
-        for side, name in zip((a, b), names, strict=True)
-    )
-    return (left, right), (a.remember(Sample.streamed), b.remember(Sample.streamed))
-
-
-def _on_all_rows(potentials: Floats, sample: Sample, count: int, other: Floats) -> Floats:
-    """Give rows of weight 0 a potential that is feasible, since no cost is negative."""
-    full = np.full(count, -other.max())
-    full[sample.rows] = potentials
-    return full

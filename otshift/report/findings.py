@@ -56,7 +56,7 @@ class Comparison(Findings):
         check_spelling(a, b)
         no_shift = _why_no_shift(a, b)
         shift = None if no_shift else solve_label_shift(a, b)
-        a, b = preparing.pseudo_labelled(a, b, clusters, seed)
+        a, b = preparing.pseudo_labelled([a, b], clusters, seed)
         otdd = solve_otdd(a, b, **settings)
         return cls(a, b, otdd, shift, no_shift, {**settings, "standardize": standardized})
 

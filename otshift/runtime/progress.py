@@ -40,8 +40,13 @@ def stage(name: str, steps: int) -> Callable[[int], None]:
         return lambda done: None
     if not name:
         return lambda done: bar.update(0)  # Only the clock moves.
+
+    def show(done: int) -> None:
+        bar.desc, bar.total = f"otshift: {name}", steps  # A stage inside this one may have run.
+        bar.update(done - bar.n)
+
     bar.desc, bar.total, bar.n = f"otshift: {name}", steps, 0
-    return lambda done: bar.update(done - bar.n)
+    return show
 
 
 def tick() -> None:

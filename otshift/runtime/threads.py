@@ -1,8 +1,9 @@
 """Independent tasks on threads, one BLAS thread each, stopped promptly by Ctrl-C."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ Result = TypeVar("Result")
 THREADED_WORK = 1e8
 
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
 def checkpoint() -> None:
@@ -23,6 +25,20 @@ def checkpoint() -> None:
     cancelled = _cancelled.get()
     if cancelled is not None and cancelled.is_set():
         raise CancelledError
+
+
+def is_alone() -> bool:
+    """Tell whether this is one of many tasks, which keeps its own work to one thread."""
+    return _cancelled.get() is not None
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    token = _cancelled.set(threading.Event())
+    try:
+        yield
+    finally:
+        _cancelled.reset(token)
 
 
 def parallel_map(
@@ -44,7 +60,7 @@ def parallel_map(
             if not threaded:
                 show(len(results))
 
-    threaded = len(tasks) > 1 and work >= THREADED_WORK and _cancelled.get() is None
+    threaded = len(tasks) > 1 and work >= THREADED_WORK and not is_alone()
     if threaded:
         _on_threads(run, len(tasks), lambda: show(len(results)))
     else:
@@ -61,9 +77,9 @@ def _on_threads(run: Callable[[], None], most: int, tick: Callable[[], None]) ->
         with single_threaded_blas():
             run()
 
-    with single_threaded_blas() as threads, ThreadPoolExecutor(threads, "otshift") as pool:
+    with single_threaded_blas() as allowed, ThreadPoolExecutor(most, "otshift") as pool:
         try:
-            running = {pool.submit(work) for _ in range(min(threads, most))}
+            running = {pool.submit(work) for _ in range(min(thread_limit.get() or allowed, most))}
             while running:
                 done, running = wait(running, 0.05, FIRST_EXCEPTION)
                 for future in done:

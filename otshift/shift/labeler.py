@@ -1,5 +1,6 @@
 """Learned labelling functions: a classifier's probabilities in place of each side's labels."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,32 +18,30 @@ from otshift.shift.learning.rows import Rows, classes_of
 
 
 def relabelled(
-    a: Any, b: Any, labeler: Any, seed: int, reading: dict[str, Any], standardize: bool
-) -> tuple[Dataset, Dataset]:
-    """Return both sides with probabilities for labels. All is checked before anything is fitted."""
-    labelers = labeler if isinstance(labeler, tuple | list) and len(labeler) == 2 else [labeler] * 2
-    fitted = [name for name, one in zip("ab", labelers, strict=True) if is_fitted(one, "labeler")]
+    sides: Mapping[str, Any], labeler: Any, seed: int, reading: Mapping[str, Any], standardize: bool
+) -> list[Dataset]:
+    """Return each side with probabilities for labels. All is checked before anything is fitted."""
+    one_each = isinstance(labeler, tuple | list) and len(labeler) == len(sides)
+    labelers = dict(zip(sides, labeler if one_each else [labeler] * len(sides), strict=True))
+    fitted = [name for name, one in labelers.items() if is_fitted(one, "labeler")]
     if standardize and fitted:
         raise ValueError(ALREADY_FITTED)
-    if standardize or (fitted and labelers[0] is labelers[1]):
-        a, b = comparable({"a": a, "b": b}, reading, standardize, optional_labels=fitted)
+    if standardize or (fitted and len(set(map(id, labelers.values()))) == 1):
+        datasets = comparable(sides, reading, standardize, optional_labels=fitted)
     else:  # Each side has a model of its own, so their columns may differ.
         adapter = Adapter(reading)
-        a, b = adapter.with_features(
-            {"a": a, "b": b}, optional_labels=fitted, align=adapter.reading.embed is not None
-        )
-    check_spelling(a, b)
-    sides = [
-        (_checked(data, name, classifier), name, classifier)
-        for data, name, classifier in zip((a, b), "ab", labelers, strict=True)
-    ]
-    left, right = (_relabelled(*side, seed) for side in sides)
-    return left, right
+        align = adapter.reading.embed is not None
+        datasets = adapter.with_features(sides, optional_labels=fitted, align=align)
+    check_spelling(*datasets)
+    jobs = [(dataset, *side) for dataset, side in zip(datasets, labelers.items(), strict=True)]
+    for job in jobs:
+        _check(*job)
+    return [_relabelled(*job, seed) for job in jobs]
 
 
-def _checked(dataset: Dataset, name: str, classifier: Any) -> Dataset:
+def _check(dataset: Dataset, name: str, classifier: Any) -> None:
     if is_fitted(classifier, "labeler"):
-        return dataset
+        return
     if dataset.y is None:
         raise ValueError(
             f"Dataset {dataset.name or name!r} has no labels, but an unfitted labeler needs an "
@@ -54,7 +53,6 @@ def _checked(dataset: Dataset, name: str, classifier: Any) -> Dataset:
             f"Dataset {dataset.name or name!r} has weights, but the fit method of "
             f"{type(classifier).__name__} takes no sample_weight. Fit the labeler yourself."
         )
-    return dataset
 
 
 def _relabelled(dataset: Dataset, name: str, classifier: Any, seed: int) -> Dataset:

@@ -1,14 +1,16 @@
 """`label_shift` and `solve_label_shift`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from otshift.data.adapter import Adapter
-from otshift.data.dataset import notes_of
+from otshift.data.dataset import Dataset, notes_of
 from otshift.options import SolverOptions, checked_reg, flag, number, value_only
 from otshift.runtime.devices import chosen_device
 from otshift.runtime.progress import progress_bar
+from otshift.runtime.workers import jobs
 from otshift.shift.cloud import Cloud, setting, united
 from otshift.shift.result import LabelShiftResult
 from otshift.shift.simplex import Problem
@@ -28,6 +30,7 @@ def solve_label_shift(
     device: Any = None,
     max_iter: int | None = SolverOptions.max_iter,
     random_state: Any = None,
+    n_jobs: int | None = None,
     progress: bool = SolverOptions.progress,
     **reading: Any,
 ) -> LabelShiftResult:
@@ -59,7 +62,7 @@ def solve_label_shift(
     tol : float
         The solve ends when `upper - lower <= tol * upper + 1e-6 * scale`, where `scale` is the
         root-mean-square spread of the points.
-    solver, device, max_iter, random_state, progress
+    solver, device, max_iter, random_state, n_jobs, progress
         As for `solve_otdd`.
     **reading
         How `a` and `b` are read, such as `label`. See `otshift.load`.
@@ -75,28 +78,19 @@ def solve_label_shift(
     -------
     LabelShiftResult
     """
-    options = SolverOptions.checked(tol, solver, max_iter, random_state, progress)
+    options = SolverOptions.among(locals())
     reg, debias = checked_reg(reg, options.solver), flag("debias", debias)
     p = number("p", p, least=1)
-    if labeler is not None:
-        from otshift.shift.labeler import relabelled
-
-        with progress_bar(options.progress):
-            a, b = relabelled(
-                a, b, labeler, options.seed, reading, flag("standardize", standardize)
-            )
-    elif standardize:
-        raise ValueError(
-            "standardize would be ignored, since features play no part without labeler."
-        )
-    else:
-        a, b = Adapter(reading).with_labels({"a": a, "b": b})
+    a, b = labels_of({"a": a, "b": b}, labeler, standardize, reading, options)
     names = a.name or "a", b.name or "b"
     left, right = Cloud.of(a), Cloud.of(b)
     classes = united(left.classes, right.classes, names)
     device = chosen_device(device, a.device, b.device)
     problem = Problem(left, right, classes, p, len(a) + len(b), device, options)
-    lower, upper, flow = problem.unregularised() if reg is None else problem.entropic(reg, debias)
+    with jobs(options.n_jobs):
+        lower, upper, flow = (
+            problem.unregularised() if reg is None else problem.entropic(reg, debias)
+        )
     shares_a, shares_b = left.shares(classes), right.shares(classes)
     marginal_bound = float((np.abs(shares_a - shares_b) ** p).sum())
     return LabelShiftResult(
@@ -123,3 +117,24 @@ label_shift = value_only(
     `solve_label_shift` gives the definition, and returns the proof and the flow between classes.
     """,
 )
+
+
+def labels_of(
+    sides: Mapping[str, Any],
+    labeler: Any,
+    standardize: Any,
+    reading: Mapping[str, Any],
+    options: SolverOptions,
+) -> list[Dataset]:
+    """Return each side's own labels, or the labeler's probabilities."""
+    if labeler is not None:
+        from otshift.shift.labeler import relabelled
+
+        with progress_bar(options.progress), jobs(options.n_jobs):
+            scaled = flag("standardize", standardize)
+            return relabelled(sides, labeler, options.seed, reading, scaled)
+    if standardize:
+        raise ValueError(
+            "standardize would be ignored, since features play no part without labeler."
+        )
+    return Adapter(reading).with_labels(sides)

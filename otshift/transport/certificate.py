@@ -25,11 +25,13 @@ class Tolerance:
     power: float = 1
     share: float = 1  # The part of that width that this step of the work may use.
     reserved: float = 0  # What other errors add to the width. They get at most half of it.
+    ceiling: float = math.inf  # A lower bound on the cost that is as good as a narrow interval.
 
     def gap(self, upper: float | Floats) -> Any:
         """Return how far below the cost `upper` a lower bound may be."""
         least = np.maximum(upper ** (1 / self.power) * (1 - self.relative) - self.absolute, 0)
         gap = self.share * np.maximum(upper - least**self.power, self.absolute**self.power)
+        gap = np.maximum(gap, upper - self.ceiling)
         return np.maximum(gap - self.reserved, gap / 2) if self.reserved else gap
 
     def part(self, share: float) -> "Tolerance":

@@ -8,6 +8,8 @@ from scipy.sparse import csr_array, issparse
 from scipy.sparse.linalg import LinearOperator
 
 from otshift.arrays import Floats, Integers, blocks
+from otshift.transport.cost import Cost
+from otshift.transport.ground import Precision
 from otshift.transport.plan import Plan
 
 
@@ -122,3 +124,16 @@ def pieces(plan: AnyPlan) -> Iterator[Plan]:
     for rows, block in plan._blocks():
         i, j = np.nonzero(block)
         yield Plan(i + rows.start, j, block[i, j])
+
+
+def row_costs(plan: AnyPlan, cost: Cost) -> Floats:
+    """Return what each row pays under the plan."""
+    if isinstance(plan, Plan):
+        paid = plan.weights * cost.arcs(plan.rows, plan.columns)
+        return np.bincount(plan.rows, paid, cost.shape[0]).astype(float)
+    cost = cost.in_numpy()
+    tiles = cost.ground.tiles(cost.x, cost.y, Precision.DOUBLE)
+    parts = (
+        np.vecdot(block, cost.tile(tiles, rows, slice(None))) for rows, block in plan._blocks()
+    )
+    return np.maximum(np.concatenate(list(parts)), 0)

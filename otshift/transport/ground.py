@@ -11,6 +11,8 @@ from scipy.spatial.distance import cdist
 
 from otshift.arrays import EPSILON, Floats, Integers, row_blocks
 
+LOOKUP_WORK = 64  # Reading a kept entry takes about as long as this many operations.
+
 
 class Precision(IntEnum):
     """How tiles are computed. Each step is slower, and closer to the cost."""
@@ -31,6 +33,13 @@ class Tiles:
     dtype: type[np.floating[Any]]
     work: int  # Operations for one entry, roughly.
     proved: bool = True  # No entry exceeds the true cost, in spite of rounding.
+
+    @classmethod
+    def looked_up(cls, matrix: Floats, rows: Integers, columns: Integers) -> "Tiles":
+        def between(rows: Integers, columns: Integers) -> Floats:
+            return matrix[rows].take(columns, axis=1)
+
+        return cls(rows, columns, between, matrix.dtype.type, LOOKUP_WORK)
 
 
 class Ground(ABC):

@@ -17,6 +17,7 @@ from otshift.transport.certificate import Tolerance
 from otshift.transport.cost import Cost
 from otshift.transport.lp.annealing import annealed
 from otshift.transport.lp.candidates import Candidates
+from otshift.transport.lp.cluster import Cluster
 from otshift.transport.lp.coarsening import GROUP, Side, ordered_sides
 from otshift.transport.lp.pricing import Prices, breadth
 from otshift.transport.lp.tiling import Tiling
@@ -38,19 +39,21 @@ def solve_multiscale(
     The rows should be the longer side. A `start` of the same kind replaces the coarser levels.
     """
     pivots = MOST_PIVOTS if options.max_iter is None else min(options.max_iter, MOST_PIVOTS)
-    job = _Job(cost, tolerance, _tiling(cost), np.random.default_rng(options.seed), pivots)
     rows, columns = (Side(np.arange(len(masses)), masses) for masses in (supply, demand))
-    if len(supply) > COARSEST and start is None:
-        rows, columns = ordered_sides(job.tiling.tile, supply, demand, job.random)
-    level = _Level(job, rows, columns, start)
-    f, g = level.prove()
+    with Cluster(cost, options.n_jobs) as cluster:
+        tiling = _tiling(cost, cluster)
+        job = _Job(cost, tolerance, tiling, np.random.default_rng(options.seed), pivots)
+        if len(supply) > COARSEST and start is None:
+            rows, columns = ordered_sides(tiling.tile, supply, demand, job.random)
+        level = _Level(job, rows, columns, start)
+        f, g = level.prove()
     plan = Plan(rows.points[level.plan.rows], columns.points[level.plan.columns], level.plan.masses)
     return plan, f[np.argsort(rows.points)], g[np.argsort(columns.points)]
 
 
-def _tiling(cost: Cost) -> Any:
+def _tiling(cost: Cost, cluster: Cluster) -> Any:
     if not is_tensor(cost.x):
-        return Tiling(cost)
+        return Tiling(cost, cluster)
 
     from otshift.transport.tensor.pricing import TensorTiling
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from otshift.arrays import Floats, Integers, blocks
 from otshift.runtime.jit import vector_kernel
-from otshift.runtime.threads import checkpoint, parallel_map
+from otshift.runtime.threads import checkpoint
 from otshift.transport.cost import Cost
 from otshift.transport.ground import Tiles
 from otshift.transport.plan import Plan
@@ -37,64 +37,84 @@ def breadth(rows: int) -> int:
     return min(max(round(rows**0.5 / 18), 4), 8)
 
 
-def price(
-    cost: Cost,
-    tiles: Tiles,
-    rows: Integers,
-    columns: Integers,
-    f: Floats,
-    g: Floats,
-    jitter: float,
-    random: np.random.Generator,
-    name: str,
-) -> Prices:
-    """Stream the reduced costs between `rows` and `columns`, and keep the least.
+class Stripe(NamedTuple):
+    """What some rows add to a pass."""
+
+    f: Floats
+    best_columns: Integers
+    column_least: Floats
+    column_best: Integers
+
+
+class Pass:
+    """Streams the reduced costs between `rows` and `columns`, and keeps the least.
 
     Each is first lowered by a random amount below `jitter`. Without that, rows that are alike would
     all name the same few of many equally good columns.
 
-    Rows are dealt into stripes, which are the threads' tasks, and columns into SIMD lanes. A row
-    keeps the best column of each lane, and a column the best row of each stripe.
+    Rows are dealt into stripes, which are the tasks, and columns into SIMD lanes. A row keeps the
+    best column of each lane, and a column the best row of each stripe. A pass holds no features.
     """
-    dtype, arcs = tiles.dtype, breadth(len(rows))
-    margin = 4 * float(np.finfo(dtype).eps)  # Covers the sweep's own rounding.
-    weight = dtype(cost.weight * (1 - margin))
-    row_class, column_class = cost.row_class[rows], cost.column_class[columns]
-    right = tiles.right[columns]
-    chunks = [slice(j, j + TILE_COLUMNS) for j in range(0, len(columns), TILE_COLUMNS)]
-    noise = (jitter * random.random(2 * TILE_COLUMNS)).astype(dtype)
-    noise_starts = random.integers(TILE_COLUMNS, size=len(rows))
-    # Tall tiles make a wide product efficient; short ones stay in cache.
-    height = max(min(4 * tiles.left[0].size, TILE_ROWS), 2**17 // min(len(columns), TILE_COLUMNS))
-    stripes = min(arcs * -(-len(rows) // (arcs * height)), MOST_STRIPES, len(rows))
 
-    lanes = LANES if len(columns) > 8 * LANES else LANES // 4
-    by_class = np.argsort(row_class, kind="stable")
-    new_f = np.empty(len(rows))
-    best_columns = np.empty((len(rows), min(2 * arcs, len(columns))), np.intp)
-    column_least = np.full((stripes, len(columns)), np.inf, dtype)
-    column_best = np.zeros(column_least.shape, np.int32)
+    def __init__(
+        self, cost: Cost, tiles: Tiles, rows: Integers, columns: Integers, f: Floats, g: Floats,
+        jitter: float, random: np.random.Generator,
+    ) -> None:  # fmt: skip
+        self.rows, self.columns, self.f, self.g = rows, columns, f, g
+        self.row_class, self.column_class = cost.row_class[rows], cost.column_class[columns]
+        self.by_class = np.argsort(self.row_class, kind="stable")
+        self.noise = (jitter * random.random(2 * TILE_COLUMNS)).astype(tiles.dtype)
+        self.noise_starts = random.integers(TILE_COLUMNS, size=len(rows))
+        # Tall tiles make a wide product efficient; short ones stay in cache.
+        tall, short = (
+            min(4 * tiles.left[0].size, TILE_ROWS),
+            2**17 // min(len(columns), TILE_COLUMNS),
+        )
+        self.height, self.arcs = max(tall, short), breadth(len(rows))
+        groups = -(-len(rows) // (self.arcs * self.height))
+        self.stripes = range(min(self.arcs * groups, MOST_STRIPES, len(rows)))
+        self.work = len(rows) * len(columns) * (tiles.work + 30)
 
-    def scan(stripe: int) -> None:
-        members = by_class[stripe::stripes]
-        for block in blocks(len(members), height):
+    def scan(self, cost: Cost, tiles: Tiles, right: np.ndarray, stripe: int) -> Stripe:
+        """`right` is `tiles.right[columns]`, which the stripes share."""
+        dtype, count = tiles.dtype, len(self.columns)
+        margin = 4 * float(np.finfo(dtype).eps)  # Covers the sweep's own rounding.
+        weight, lanes = (
+            dtype(cost.weight * (1 - margin)),
+            LANES if count > 8 * LANES else LANES // 4,
+        )
+        members = self.by_class[stripe :: len(self.stripes)]
+        new_f = np.empty(len(members))
+        best_columns = np.empty((len(members), min(2 * self.arcs, count)), np.intp)
+        column_least, column_best = np.full(count, np.inf, dtype), np.zeros(count, np.int32)
+        for block in blocks(len(members), self.height):
             part = members[block]
-            left = tiles.left[rows[part]]
+            left = tiles.left[self.rows[part]]
             lane_least = np.full((len(part), lanes), np.inf, dtype)
             lane_best = np.zeros(lane_least.shape, np.int32)
-            for chunk in chunks:
+            for start in range(0, count, TILE_COLUMNS):
                 checkpoint()
+                chunk = slice(start, start + TILE_COLUMNS)
                 _sweep(
                     tiles.between(left, right[chunk]), weight, margin, cost.table, part,
-                    row_class, f, noise, noise_starts, chunk.start, column_class[chunk], g[chunk],
-                    lane_least, lane_best, column_least[stripe, chunk], column_best[stripe, chunk],
+                    self.row_class, self.f, self.noise, self.noise_starts, start,
+                    self.column_class[chunk], self.g[chunk], lane_least, lane_best,
+                    column_least[chunk], column_best[chunk],
                 )  # fmt: skip
-            new_f[part] = lane_least.min(axis=1)
-            best_columns[part] = _best_few(lane_least, lane_best, best_columns.shape[1])
+            new_f[block] = lane_least.min(axis=1)
+            best_columns[block] = _best_few(lane_least, lane_best, best_columns.shape[1])
+        return Stripe(new_f, best_columns, column_least, column_best)
 
-    parallel_map(scan, range(stripes), len(rows) * len(columns) * (tiles.work + 30), name)
-    best_rows = _best_few(column_least.T.copy(), column_best.T.copy(), min(arcs, stripes))
-    return Prices(new_f, g + column_least.min(axis=0), best_columns, best_rows)
+    def prices(self, stripes: list[Stripe]) -> Prices:
+        f = np.empty(len(self.rows))
+        best_columns = np.empty((len(f), stripes[0].best_columns.shape[1]), np.intp)
+        for k, stripe in enumerate(stripes):
+            members = self.by_class[k :: len(stripes)]
+            f[members], best_columns[members] = stripe.f, stripe.best_columns
+        least = np.column_stack([stripe.column_least for stripe in stripes])
+        names = np.column_stack([stripe.column_best for stripe in stripes])
+        best_rows = _best_few(least, names, min(self.arcs, len(stripes)))
+        return Prices(f, self.g + least.min(axis=1), best_columns, best_rows)
 
 
 @vector_kernel

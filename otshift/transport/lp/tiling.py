@@ -1,23 +1,25 @@
 """Which tiles a large solve reads: the cheapest kind that is still accurate enough."""
 
+from functools import partial
+
 import numpy as np
 
 from otshift.arrays import Floats, Integers, blocks
 from otshift.runtime.threads import parallel_map
 from otshift.transport.cost import Cost
-from otshift.transport.ground import Precision, Tiles
-from otshift.transport.lp.pricing import Prices, price
+from otshift.transport.ground import LOOKUP_WORK, Precision, Tiles
+from otshift.transport.lp.cluster import Cluster
+from otshift.transport.lp.pricing import Pass, Prices
 
 KEPT_ENTRIES = 2**24  # A costly matrix of up to this size is computed once and kept.
-LOOKUP_WORK = 64  # Reading a kept entry takes about as long as this many operations.
 SINGLE_RANGE = 1e8  # Within this, fourth powers times the weight still fit in float32.
 
 
 class Tiling:
     """Starts from a sketch or from float32, and steps up on request."""
 
-    def __init__(self, cost: Cost) -> None:
-        self.cost = cost
+    def __init__(self, cost: Cost, cluster: Cluster) -> None:
+        self.cost, self.cluster = cost, cluster
         self.is_small = cost.shape[0] * cost.shape[1] <= KEPT_ENTRIES
         in_range = _fits_single_precision(cost)
         self.precision = Precision.SINGLE if in_range else Precision.DOUBLE
@@ -37,7 +39,12 @@ class Tiling:
         random: np.random.Generator, name: str,
     ) -> Prices:  # fmt: skip
         """Make one pass over every pair of these rows and columns."""
-        return price(self.cost, self.tiles, rows, columns, f, g, jitter, random, name)
+        sweep = Pass(self.cost, self.tiles, rows, columns, f, g, jitter, random)
+        stripes = self.cluster.scan(sweep, self.precision if self.proved else None, name)
+        if stripes is None:
+            scan = partial(sweep.scan, self.cost, self.tiles, self.tiles.right[columns])
+            stripes = parallel_map(scan, sweep.stripes, sweep.work, name)
+        return sweep.prices(stripes)
 
     def leave_sketch(self, rows: Integers, columns: Integers, allowed: float) -> None:
         """Change to proved tiles that are within `allowed` of the cost on a plan's arcs."""
@@ -80,9 +87,6 @@ def _kept(tiles: Tiles) -> Tiles:
     def fill(block: slice) -> None:
         matrix[block] = tiles.between(tiles.left[block], tiles.right)
 
-    def look_up(rows: Integers, columns: Integers) -> Floats:
-        return matrix[rows].take(columns, axis=1)
-
     height = min(512, max(2**31 // (columns * tiles.work), 1))
     parallel_map(fill, blocks(rows, height), matrix.size * tiles.work, "distances")
-    return Tiles(np.arange(rows), np.arange(columns), look_up, tiles.dtype, LOOKUP_WORK)
+    return Tiles.looked_up(matrix, np.arange(rows), np.arange(columns))

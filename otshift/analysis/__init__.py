@@ -1,0 +1,1 @@
+"""Many datasets or many solves: a matrix, a ranking and a permutation test."""
