@@ -21,6 +21,7 @@ def pytest_addoption(parser):
         type=Path,
         help="a folder of data sets, as docs/benchmarks.md describes; may be repeated",
     )
+    parser.addoption("--figures", type=Path, help="a folder to keep the charts in")
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -95,6 +96,11 @@ def compare(benchmark, request):
         return value, *values
 
     return run
+
+
+@pytest.fixture
+def figures(request, tmp_path):
+    return request.config.getoption("figures") or tmp_path
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ def _fidelities(left: Stack, right: Stack) -> Floats:
         + left.norms[:, None] * right.errors
     )
     ranks = np.minimum(np.minimum(left.ranks[:, None], right.ranks), len(i))
-    return sum_of_roots(squares[..., ::-1], ranks, error)
+    return _sum_of_roots(squares[..., ::-1], ranks, error)
 
 
 def _gram_eigenvalues(u: Floats, v: Floats) -> Floats:
@@ -80,7 +80,7 @@ def _gram_eigenvalues(u: Floats, v: Floats) -> Floats:
     return np.linalg.eigvalsh(grams)
 
 
-def sum_of_roots(squares: Floats, ranks: Integers, error: Floats) -> Floats:
+def _sum_of_roots(squares: Floats, ranks: Integers, error: Floats) -> Floats:
     """Add up the roots of descending `squares`, of which only the first `ranks` can be positive.
 
     By the Hoffman-Wielandt inequality, their errors have a 2-norm of at most `error`. The first `t`

@@ -2,26 +2,27 @@
 
 import threading
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
 from otshift.arrays import EPSILON, Floats, Integers, blocks
 from otshift.data.dataset import Dataset
-from otshift.distance.bures import sum_of_roots
 from otshift.distance.class_costs import ClassCosts
 from otshift.distance.comparison import Comparison
+from otshift.distance.nuclear import nuclear_norm
 from otshift.distance.request import Request
 from otshift.distance.sample import Sample
 from otshift.errors import ConvergenceError
 from otshift.runtime.devices import HOST
-from otshift.runtime.lapack import eigenvalues
+from otshift.runtime.jit import vector_kernel
 from otshift.runtime.threads import parallel_map
+from otshift.transport.distance_kernels import submatrix
 from otshift.transport.ground import Euclidean, Precision
 from otshift.transport.lookup import Lookup
 
 MOST_ROWS = 6000  # The matrix then takes 288 MB.
 FEWEST_COLUMNS = 32  # Below this, a cost is as quick to compute as to look up.
+TALLEST = 384  # A larger class's blocks leave the cache, and its covariance is quicker.
 
 _preparing = threading.Lock()
 
@@ -57,12 +58,14 @@ class Splits:
             rows[np.argsort(whole.a.codes[rows], kind="stable")] for rows in (left, right)
         )
         a, b = (Sample.of(self._rows.take(rows), HOST) for rows in (left, right))
-        block = matrix[left].take(right, axis=1)
-        table = None
-        if whole.method == "gaussian" and whole.label_weight:
-            sides = _Classes(a), _Classes(b)
-            if max(side.tallest for side in sides) <= a.x.shape[1]:
-                table = _gaussian_costs(block, *sides, error)
+        block, table = submatrix(matrix, left, right), None
+        tallest = max(np.bincount(side.codes).max() for side in (a, b))
+        if (
+            whole.method == "gaussian"
+            and whole.label_weight
+            and tallest <= min(TALLEST, a.x.shape[1])
+        ):
+            table = _gaussian_costs(block, a, b, error)
         ground = Lookup(block)
         x, y = ground.points()
         space = replace(whole.space, ground=ground, x=x, y=y)
@@ -88,38 +91,47 @@ def _ground_matrix(whole: Comparison) -> tuple[Floats, float]:
     return matrix, 8 * (x.shape[1] + 16) * EPSILON * float(matrix.max())
 
 
-class _Classes:
-    """One side's classes, whose rows are next to each other."""
+def _gaussian_costs(squared: Floats, a: Sample, b: Sample, error: float) -> ClassCosts:
+    """Return them from the squared distances between rows that are in the order of their classes.
 
-    def __init__(self, sample: Sample) -> None:
-        self.counts = np.bincount(sample.codes)
-        self.tallest = int(self.counts.max())
-        self.parts = [slice(*ends) for ends in pairwise([0, *np.cumsum(self.counts).tolist()])]
-        self.weights = sample.weights / np.bincount(sample.codes, sample.weights)[sample.codes]
-
-
-def _gaussian_costs(squared: Floats, a: _Classes, b: _Classes, error: float) -> ClassCosts:
-    """A block of squared distances, centred on both sides, is -2 times `F F'ᵀ` of `bures`.
-
-    Its mean is the rest of the cost: the distance between the means, and both traces.
+    A block's mean is the squared distance between the two class means, plus both traces. Centred
+    on both sides, it is -2 times the `F F'ᵀ` of `bures`.
     """
-    shape = len(a.parts), len(b.parts)
-    means, squares = np.empty(shape), np.zeros((*shape, min(a.tallest, b.tallest)))
-    starts, roots = [part.start for part in b.parts], np.sqrt(b.weights)
-    for k, rows in enumerate(a.parts):
-        to_columns = a.weights[rows] @ squared[rows]
-        means[k] = np.add.reduceat(to_columns * b.weights, starts)
-        strip = squared[rows] - to_columns
-        strip *= np.sqrt(a.weights[rows] / 4)[:, None]
-        strip *= roots
-        for j, columns in enumerate(b.parts):
-            product, root = strip[:, columns], roots[columns]
-            product = product - (product @ root)[:, None] * root
-            gram = product @ product.T if len(product) <= len(root) else product.T @ product
-            squares[k, j, : len(gram)] = eigenvalues(gram, len(gram))[::-1]
-    sizes = a.counts[:, None] + b.counts
-    ranks = np.minimum(a.counts[:, None], b.counts) - 1
-    cross, slack = sum_of_roots(squares, ranks, 4 * sizes * EPSILON * np.abs(squares).sum(axis=-1))
-    slack = 2 * slack + (1 + np.sqrt(ranks)) * (error + 4 * sizes * EPSILON * means)
+    counts, other_counts = (np.bincount(side.codes) for side in (a, b))
+    starts = (np.append(0, np.cumsum(side)) for side in (counts, other_counts))
+    weights = (side.weights / np.bincount(side.codes, side.weights)[side.codes] for side in (a, b))
+    means, cross, slack = _blocks(squared, *starts, *weights)
+    rounding = 4 * EPSILON * (counts[:, None] + other_counts) * means
+    slack = 2 * slack + (1 + np.sqrt(np.minimum(counts[:, None], other_counts))) * (
+        error + rounding
+    )
     cost = means - 2 * cross
     return ClassCosts(*np.maximum([cost - slack, cost, cost + slack], 0))
+
+
+@vector_kernel
+def _blocks(
+    squared: Floats, starts: Integers, other_starts: Integers, a: Floats, b: Floats
+) -> Floats:
+    """Return each block's mean, the nuclear norm of its `F F'ᵀ`, and that norm's error."""
+    table = np.zeros((3, len(starts) - 1, len(other_starts) - 1))
+    for k in range(table.shape[1]):
+        for m in range(table.shape[2]):
+            start, stop = other_starts[m], other_starts[m + 1]
+            u, v = a[starts[k] : starts[k + 1]], b[start:stop]
+            block, to_columns = np.empty((len(u), len(v))), np.zeros(len(v))
+            for i in range(len(u)):
+                row, to_row = squared[starts[k] + i][start:stop], 0.0
+                for j in range(len(v)):
+                    to_row += row[j] * v[j]
+                for j in range(len(v)):
+                    block[i, j] = row[j] - to_row
+                    to_columns[j] += u[i] * block[i, j]
+                table[0, k, m] += u[i] * to_row
+            roots = np.sqrt(v)
+            for i in range(len(u)):
+                scale = np.sqrt(u[i]) / 2
+                for j in range(len(v)):
+                    block[i, j] = (block[i, j] - to_columns[j]) * scale * roots[j]
+            table[1, k, m], table[2, k, m] = nuclear_norm(block)
+    return table

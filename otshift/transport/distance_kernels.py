@@ -3,7 +3,7 @@
 import numpy as np
 
 from otshift.arrays import Floats, Integers
-from otshift.runtime.jit import vector_kernel
+from otshift.runtime.jit import kernel, vector_kernel
 
 
 @vector_kernel
@@ -40,3 +40,13 @@ def manhattan_tile(x: Floats, y_transposed: Floats, start: np.float32) -> Floats
             for j in range(count):
                 out[j] += abs(u0 - last[j])
     return tile
+
+
+@kernel
+def submatrix(matrix: Floats, rows: Integers, columns: Integers) -> Floats:
+    part = np.empty((len(rows), len(columns)), matrix.dtype)
+    for i in range(len(rows)):
+        row = matrix[rows[i]]
+        for j in range(len(columns)):
+            part[i, j] = row[np.uint32(columns[j])]
+    return part

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,9 @@ class Tiles:
 
     @classmethod
     def looked_up(cls, matrix: Floats, rows: Integers, columns: Integers) -> "Tiles":
-        def between(rows: Integers, columns: Integers) -> Floats:
-            return matrix[rows].take(columns, axis=1)
+        from otshift.transport.distance_kernels import submatrix
 
-        return cls(rows, columns, between, matrix.dtype.type, LOOKUP_WORK)
+        return cls(rows, columns, partial(submatrix, matrix), matrix.dtype.type, LOOKUP_WORK)
 
 
 class Ground(ABC):

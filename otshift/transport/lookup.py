@@ -25,7 +25,7 @@ class Lookup(Ground):
         matrix = self.matrix
         whole = (len(x), len(y)) == matrix.shape
         if precision is Precision.SINGLE and whole and matrix.max() < 1e30:
-            matrix = matrix.astype(np.float32, order="C")
+            matrix = matrix.astype(np.float32)
             matrix *= np.float32(1 - 2**-22)  # So that no entry is rounded up.
         return Tiles.looked_up(matrix, x[:, 0].astype(np.intp), y[:, 0].astype(np.intp))
 
@@ -33,4 +33,4 @@ class Lookup(Ground):
         return self.matrix[x[rows, 0].astype(np.intp), y[columns, 0].astype(np.intp)]
 
     def swapped(self) -> "Lookup":
-        return Lookup(self.matrix.T)
+        return Lookup(np.ascontiguousarray(self.matrix.T))
