@@ -110,7 +110,7 @@ def described(distances, drops):
     hits = np.sum(nearest == np.nanargmax(mean_drops, axis=0))
     return (
         f"rho {rho:.2f} (seeds {min(by_seed):.2f} to {max(by_seed):.2f}), "
-        f"p {np.mean(np.array(null) <= rho + 1e-9):.2f}, nearest is best for {hits} of {len(nearest)}"
+        f"p {np.mean(np.array(null) <= rho + 1e-9):.2f}, nearest best {hits} of {len(nearest)}"
     )
 
 

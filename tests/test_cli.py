@@ -132,6 +132,8 @@ def test_priors(labels, run):
         (("compare", *BOTH, "--report", "a.csv"), 1, "an .html file"),
         (("compare", *BOTH, "--fail-above", "nan"), 2, "invalid limit"),
         (("compare", "a.csv"), 2, "required: B"),
+        (("rank", *BOTH, "--measure", "label_shift", "--method", "exact"), 1, "plays no part"),
+        (("matrix", "a.csv", *BOTH), 1, "'a.csv' is given twice"),
         ((), 2, "required: COMMAND"),
     ],
 )
@@ -188,3 +190,27 @@ def test_help_loads_no_numpy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--fail-above" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_the_test(run, tmp_path):
+    expected = otshift.permutation_test(A, B, n_permutations=19)
+    found = json.loads(run("compare", *BOTH, "--permutations", "19", "--json")[1])
+    assert found["pvalue"] == expected.pvalue
+    assert found["same_population"] == pytest.approx(expected.same_population)
+    assert "199 random splits" in run("compare", *BOTH, "--test", "--report", "out.html")[1]
+    assert "more than chance (p =" in Page((tmp_path / "out.html").read_text("utf-8")).text
+
+
+@pytest.mark.parametrize("measure", ["otdd", "label_shift"])
+def test_rank_and_matrix(measure, run, tmp_path):
+    frame(*A).to_csv("<b>.csv")
+    files = "a.csv", "b.csv", "<b>.csv", "--label", "kind", "--measure", measure
+    value = pytest.approx(getattr(otshift, measure)(A, B))
+    ranking = json.loads(run("rank", *files, "--json")[1])["ranking"]
+    assert [row["name"] for row in ranking] == ["<b>.csv", "b.csv"]
+    assert ranking[1]["distance"] == value
+    assert json.loads(run("matrix", *files, "--json")[1])["matrix"][1][0] == value
+    for command in (("rank", "--top", "1"), ("matrix",)):
+        status, out, _ = run(*command, *files, "--report", "out.html")
+        page = Page((tmp_path / "out.html").read_text("utf-8"))
+        assert (status, "<b>.csv" in out, "<b>.csv" in page.text) == (0, True, True)

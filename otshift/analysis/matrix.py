@@ -1,7 +1,7 @@
 """`pairwise`."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from otshift.analysis.measures import Interval, Measure, by_name, measure_for
 from otshift.arrays import Floats
 from otshift.data.dataset import Dataset, notes_of
-from otshift.data.table import ClassTable
+from otshift.data.table import SHOWN, ClassTable
 from otshift.display.summary import Summarised, Summary, as_frame
 from otshift.runtime.progress import progress_bar
 from otshift.runtime.workers import Shared, Workers, jobs
@@ -44,7 +44,7 @@ class DistanceMatrix(Summarised):
     __iter__ = None  # Python would otherwise try `matrix[0]`.
 
     def __getitem__(self, pair: tuple[Hashable, Hashable]) -> float:
-        return self._table()[pair]
+        return ClassTable(self.upper, self.names, self.names)[pair]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.upper, dtype, copy=copy)
@@ -60,13 +60,13 @@ class DistanceMatrix(Summarised):
         title = f"The {self.measure} between datasets"
         return charts.heat_map(self.upper, (self.names, self.names), ("", ""), title, "", ax)
 
-    def summary(self) -> Summary:
-        summary = self._table().summary()
-        below = [f"[{len(self.names)} datasets]"] if summary.below else []
-        return replace(summary, above=[f"The {self.measure} between datasets"], below=below)
-
-    def _table(self) -> ClassTable:
-        return ClassTable(self.upper, self.names, self.names)
+    def summary(self, most: int | None = SHOWN) -> Summary:
+        """Return what it prints as, with the `most` first datasets."""
+        names = list(map(str, self.names[:most]))
+        rows = ([f"{value:.4g}" for value in row[:most]] for row in self.upper)
+        table = [["", *names], *([name, *row] for name, row in zip(names, rows, strict=False))]
+        below = [f"[{len(names)} of {len(self.names):,} datasets]"] * (len(names) < len(self.names))
+        return Summary([f"The {self.measure} between datasets"], table, below)
 
 
 def pairwise(datasets: Any, *, measure: str = "otdd", **options: Any) -> DistanceMatrix:

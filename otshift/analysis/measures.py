@@ -126,14 +126,14 @@ class Shift(Measure):
 
     def __init__(self, given: dict[str, Any]) -> None:
         self.options = SolverOptions.among(given)
-        self.labeler, self._standardize = given.pop("labeler"), given.pop("standardize")
+        self._learning = given.pop("labeler"), given.pop("standardize")
         self._given: dict[str, Any] = given | {"random_state": self.options.seed, "progress": False}
         self._reg = checked_reg(given["reg"], self.options.solver)
         self._p = number("p", given["p"], least=1)
         self.zero_to_itself = flag("debias", given["debias"]) or self._reg is None
 
     def read(self, sides: Mapping[str, Any], reading: Mapping[str, Any]) -> list[Dataset]:
-        datasets = labels_of(sides, self.labeler, self._standardize, reading, self.options)
+        datasets = labels_of(sides, *self._learning, reading, self.options)
         return [side.labels_alone(name) for side, name in zip(datasets, sides, strict=True)]
 
     def interval(self, a: Dataset, b: Dataset) -> Interval:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from otshift.analysis.measures import Distance, Interval, Measure, Shift, measure_for
+from otshift.analysis.measures import Distance, Interval, Measure, measure_for
 from otshift.arrays import Floats
 from otshift.data.adapter import check_spelling
 from otshift.data.dataset import Dataset, notes_of
 from otshift.data.pooling import pooled
 from otshift.display.summary import Summarised, Summary
+from otshift.distance.request import Request
 from otshift.distance.splits import Splits
 from otshift.errors import option
 from otshift.options import positive
@@ -103,7 +104,10 @@ def permutation_test(
     count = positive("n_permutations", n_permutations)
     if count is None:
         raise ValueError(f"{option('n_permutations')} takes a whole number from 1, not None.")
-    _check_fair(chosen)
+    if isinstance(chosen, Distance):
+        check_fair(chosen.request)
+    elif options.get("labeler") is not None:
+        _check_labeler(options["labeler"])
     with progress_bar(chosen.options.progress), jobs(chosen.options.n_jobs):
         a, b = chosen.read({"a": a, "b": b}, reading)
         null = _Null(chosen, a, b)
@@ -154,18 +158,19 @@ def _drawn(null: Shared[_Null], number: int) -> Interval:
     return null.get().draw(number)
 
 
-def _check_fair(measure: Measure) -> None:
+def check_fair(request: Request) -> None:
     """Refuse what is learned from one side alone, which a random split could not repeat."""
-    if isinstance(measure, Distance):
-        if measure.request.pseudo_labels:
-            raise ValueError(
-                f"{option('pseudo_labels')} differ between the sides, so cannot be pooled. Test "
-                f"the features alone with {option('label_weight', 0)}."
-            )
-        if measure.request.class_costs is not None:
-            raise ValueError("class_costs would not fit the random splits. Leave it out.")
-    elif isinstance(measure, Shift) and measure.labeler is not None:
-        from otshift.shift.learning.model import is_fitted
+    if request.pseudo_labels:
+        raise ValueError(
+            f"{option('pseudo_labels')} differ between the sides, so cannot be pooled. Test the "
+            f"features alone with {option('label_weight', 0)}."
+        )
+    if request.class_costs is not None:
+        raise ValueError("class_costs would not fit the random splits. Leave it out.")
 
-        if isinstance(measure.labeler, tuple | list) or not is_fitted(measure.labeler, "labeler"):
-            raise ValueError("The test needs one labeler for both sides, fitted on other rows.")
+
+def _check_labeler(labeler: Any) -> None:
+    from otshift.shift.learning.model import is_fitted
+
+    if isinstance(labeler, tuple | list) or not is_fitted(labeler, "labeler"):
+        raise ValueError("The test needs one labeler for both sides, fitted on other rows.")

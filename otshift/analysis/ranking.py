@@ -70,15 +70,15 @@ class Ranking(Summarised):
 
         return charts.ranked_bars(self.upper, self.names, f"The {self.measure} to the target", ax)
 
-    def summary(self) -> Summary:
+    def summary(self, most: int | None = SHOWN) -> Summary:
+        """Return what it prints as, with the `most` nearest sources."""
         table = [["source", self.measure, "proved to lie in"]] + [
             [str(name), f"{upper:.6g}", proved(lower, upper)]
-            for name, lower, upper in zip(self.names[:SHOWN], self.lower, self.upper, strict=False)
+            for name, lower, upper in zip(self.names[:most], self.lower, self.upper, strict=False)
         ]
-        below = [f"[the nearest {SHOWN} of {len(self):,}]"] if len(self) > SHOWN else []
+        below = [f"[the nearest {most} of {len(self):,}]"] if len(table) <= len(self) else []
         if self.beyond:
-            least = min(self.beyond.values())
-            below.append(f"The other {len(self.beyond):,} are at {least:.4g} or more.")
+            below.append(f"The other {len(self.beyond):,} are no nearer.")
         return Summary(["Sources, nearest first"], table, below)
 
 

@@ -9,7 +9,11 @@ from otshift import __version__
 
 FAILED, MISUSED, ABOVE = 1, 2, 3  # Exit statuses.
 PER_FILE = ("label", "weights", "label_text", "sep", "decimal", "thousands", "encoding", "skip")
-FOR_BOTH = ("features", "drop", "one_hot", "drop_incomplete", "embed", "batch_size", "header")
+FOR_ALL = ("features", "drop", "one_hot", "drop_incomplete", "embed", "batch_size", "header")
+DISTANCE = (
+    *("method", "p", "metric", "feature_weight", "label_weight", "pseudo_labels", "standardize"),
+    *("max_samples", "tol", "device", "random_state"),
+)
 FILES = "a CSV, TSV, Parquet, JSON Lines, .npz or .npy file, or a folder of images"
 
 
@@ -25,6 +29,7 @@ def parser() -> Parser:
         epilog=f"Exit status: 0, {FAILED} for an error, {MISUSED} for a wrong option, "
         f"{ABOVE} above a --fail-above limit.",
     )
+    root.set_defaults(files=[], label_file=[], scheduler=None)
     root.add_argument("--version", action="version", version=f"otshift {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -33,10 +38,13 @@ def parser() -> Parser:
         return commands.add_parser(name, help=summary, description=described, allow_abbrev=False)
 
     compare = command("compare", "the dataset distance (OTDD) and the label shift")
-    compare.add_argument("a", metavar="A", help=FILES)
-    compare.add_argument("b", metavar="B", help="the dataset to compare it with")
-    _reading(compare)
+    _files(compare, "A", FILES)
+    _files(compare, "B", "the dataset to compare it with")
+    _reading(compare, two=True)
     _distance(compare)
+    add = compare.add_argument_group("is it more than chance?").add_argument
+    add("--test", action="store_true", help="compare it with random splits of all the rows")
+    add("--permutations", type=int, metavar="N", help="test with this many; default 199")
     limits = _output(compare)
     limits.add_argument(
         "--fail-above", type=limit, metavar="X", help=f"exit with {ABOVE} if the OTDD is above X"
@@ -45,10 +53,24 @@ def parser() -> Parser:
         "--fail-above-shift", type=limit, metavar="X", help="the same for the label shift"
     )
 
+    rank = command("rank", "order some sources by their distance from a target")
+    _files(rank, "TARGET", FILES)
+    _files(rank, "SOURCE", "the datasets to choose from", nargs="+")
+    rank.add_argument(
+        "--top", type=int, metavar="K", help="find only the nearest, which is quicker"
+    )
+    matrix = command("matrix", "the distance between each two of some datasets")
+    _files(matrix, "FILE", FILES, nargs="+")
+    for many in (rank, matrix):
+        many.add_argument("--measure", choices=("otdd", "label_shift"), default="otdd")
+        _reading(many, two=False)
+        _distance(many)
+        _output(many)
+
     priors = command("priors", "estimate the class shares of a target that has no labels")
-    priors.add_argument("a", metavar="SOURCE", help=f"labelled rows: {FILES}")
-    priors.add_argument("b", metavar="TARGET", help="rows with the same features")
-    _reading(priors)
+    _files(priors, "SOURCE", f"labelled rows: {FILES}")
+    _files(priors, "TARGET", "rows with the same features")
+    _reading(priors, two=True)
     add = priors.add_argument_group("the estimate").add_argument
     add("--method", default="bayes", help="bayes (default), em, bbse, bbse_soft or rlls")
     add("--precomputed", action="store_true", help="the features are a classifier's probabilities")
@@ -64,11 +86,13 @@ def parser() -> Parser:
     return root
 
 
-def _reading(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument_group(
-        "reading each file",
-        "Give one of these twice to set it for the first and the second file. '' is none.",
-    ).add_argument
+def _files(command: argparse.ArgumentParser, name: str, summary: str, nargs: Any = 1) -> None:
+    command.add_argument("files", action="extend", nargs=nargs, metavar=name, help=summary)
+
+
+def _reading(command: argparse.ArgumentParser, two: bool) -> None:
+    twice = "Give one of these twice to set it for the first and the second file. '' is none."
+    add = command.add_argument_group("reading each file", twice if two else None).add_argument
     each: dict[str, Any] = {"action": "append"}
     add("--label", **each, type=column, metavar="COLUMN", help="the labels, by name or position")
     add("--weights", **each, type=column, metavar="COLUMN", help="each row's weight")
@@ -84,7 +108,7 @@ def _reading(command: argparse.ArgumentParser) -> None:
     add("--encoding", **each, metavar="NAME", help="if it is not UTF-8")
     add("--skip", **each, type=int, metavar="N", help="the lines above the header")
 
-    add = command.add_argument_group("reading both files").add_argument
+    add = command.add_argument_group("reading both files").add_argument if two else add
     columns: dict[str, Any] = {"action": "append", "type": column, "metavar": "COLUMN"}
     add("--features", **columns, help="use only this column; may be repeated")
     add("--drop", **columns, help="leave this column out; may be repeated")
@@ -109,32 +133,25 @@ def _reading(command: argparse.ArgumentParser) -> None:
 
 def _distance(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("the distance").add_argument
-    add(
-        "--method",
-        default="gaussian",
-        help="gaussian (default), exact, upper_bound, diagonal or means",
-    )
-    add("--p", type=int, default=2, help="2 (default), or 1 with --method exact")
-    add("--metric", default="euclidean", help="euclidean (default), or cosine with --method exact")
-    add("--feature-weight", type=float, default=1, metavar="W", help="default 1")
-    add("--label-weight", type=float, default=1, metavar="W", help="default 1; 0 needs no labels")
-    add(
-        "--pseudo-labels",
-        type=int,
-        nargs="?",
-        const=True,
-        default=False,
-        metavar="K",
-        help="label a dataset that has none by k-means",
-    )
+    add("--method", help="gaussian (default), exact, upper_bound, diagonal or means")
+    add("--p", type=int, help="2 (default), or 1 with --method exact")
+    add("--metric", help="euclidean (default), or cosine with --method exact")
+    add("--feature-weight", type=float, metavar="W", help="default 1")
+    add("--label-weight", type=float, metavar="W", help="default 1; 0 needs no labels")
+    clusters: dict[str, Any] = {"type": int, "nargs": "?", "const": True, "metavar": "K"}
+    add("--pseudo-labels", **clusters, help="label a dataset that has none by k-means")
     add("--max-samples", type=int, metavar="N", help="move only a stratified sample of each")
-    add("--tol", type=float, default=1e-3, help="the interval's relative width; default 0.001")
-    add("--device", help="cpu (default), cuda or cuda:N")
+    add("--tol", type=float, help="the interval's relative width; default 0.001")
     _shared(add)
+
+    add = command.add_argument_group("where it runs").add_argument
+    add("--device", help="cpu (default), cuda or cuda:N")
+    add("--n-jobs", type=int, metavar="N", help="the cores to use; by default all")
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster that has otshift")
 
 
 def _shared(add: Any) -> None:
-    add("--standardize", action="store_true", help="scale each feature over both datasets")
+    add("--standardize", action="store_true", default=None, help="scale each feature over all rows")
     add("--random-state", type=int, metavar="SEED", help="the default repeats too")
 
 

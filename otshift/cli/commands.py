@@ -6,37 +6,53 @@ from typing import Any
 
 import numpy as np
 
-from otshift.cli.arguments import FOR_BOTH, PER_FILE
+from otshift.cli.arguments import DISTANCE, FOR_ALL, PER_FILE
 from otshift.data import preparing
-from otshift.data.adapter import Adapter
+from otshift.data.adapter import Adapter, check_spelling
 from otshift.data.dataset import Dataset
 from otshift.errors import option
-from otshift.options import checked_seed, choice
-from otshift.report.findings import Comparison, Findings, Priors
+from otshift.options import checked_seed, choice, positive, with_defaults
+from otshift.report.findings import AllPairs, Comparison, Findings, Priors, Ranked
 from otshift.runtime.progress import progress_bar
+from otshift.shift.cloud import united
 
-DISTANCE = (
-    *("method", "p", "metric", "feature_weight", "label_weight"),
-    *("max_samples", "tol", "device", "random_state"),
-)
+FOR_LABEL_SHIFT = ("p", "tol", "device", "random_state")
 
 
 def compare(chosen: Namespace) -> Findings:
-    from otshift.distance.checks import check_options
+    from otshift.analysis.permutation import check_fair
+    from otshift.distance.request import Request
+    from otshift.distance.solve import solve_otdd
 
-    check_options(chosen.method, chosen.p, chosen.metric, chosen.label_weight, False)
+    settings = {"method": "gaussian", **_given(chosen, DISTANCE)}
+    request = Request.checked(with_defaults(solve_otdd, {**settings, "n_jobs": chosen.n_jobs}))
+    splits = positive("permutations", chosen.permutations) or (199 if chosen.test else 0)
+    if splits:
+        check_fair(request)
     sides, options, overrides = _inputs(chosen)
-    clusters = preparing.checked_clusters(chosen.pseudo_labels)
-    optional = "ab" if clusters or not chosen.label_weight else ""
+    optional = "ab" if request.pseudo_labels or not request.label_weight else ""
     with progress_bar(True):
         a, b = preparing.comparable(
-            sides, options, chosen.standardize, optional_labels=optional, overrides=overrides
+            sides, options, request.standardize, optional_labels=optional, overrides=overrides
         )
-    _shorten_names(a, b)
-    settings = {name: getattr(chosen, name) for name in DISTANCE}
-    return Comparison.of(
-        a, b, clusters, checked_seed(chosen.random_state), settings, chosen.standardize
-    )
+    a.name, b.name = _short_names(chosen.files)
+    return _compared(a, b, settings, splits, chosen.n_jobs)
+
+
+def rank(chosen: Namespace) -> Findings:
+    from otshift.analysis.ranking import rank_sources
+
+    datasets, settings, options = _many(chosen)
+    target = next(iter(datasets))
+    ranking = rank_sources(datasets.pop(target), datasets, top=chosen.top, **settings, **options)
+    return Ranked(settings, target, ranking)
+
+
+def matrix(chosen: Namespace) -> Findings:
+    from otshift.analysis.matrix import pairwise
+
+    datasets, settings, options = _many(chosen)
+    return AllPairs(settings, pairwise(datasets, **settings, **options))
 
 
 def priors(chosen: Namespace) -> Findings:
@@ -53,16 +69,18 @@ def priors(chosen: Namespace) -> Findings:
         raise ValueError(
             f"Dataset {source.name!r} has no labels. Name them with {option('label')}."
         )
-    _shorten_names(source, target)
+    source.name, target.name = _short_names(chosen.files)
     estimate = estimate_priors(
         source,
         target,
         method=chosen.method,
         classifier="precomputed" if chosen.precomputed else None,
-        standardize=chosen.standardize,
+        standardize=bool(chosen.standardize),
         random_state=chosen.random_state,
     )
-    return Priors(source, target, estimate)
+    return Priors(
+        _given(chosen, ("method", "standardize", "random_state")), source, target, estimate
+    )
 
 
 def demo(chosen: Namespace) -> Findings:
@@ -76,7 +94,7 @@ def demo(chosen: Namespace) -> Findings:
     a = Dataset(digits.images[::2], digits.target[::2], name="digits")
     b = Dataset(images[kept], y[kept], name="changed")
     b.notes = ("other digits, with no 9, few 8s, and each 1 on its side",)
-    return Comparison.of(a, b, False, 0, {"method": "gaussian"}, False)
+    return _compared(a, b, {"method": "gaussian"}, 0, None)
 
 
 def excesses(findings: Findings, chosen: Namespace) -> list[str]:
@@ -94,9 +112,61 @@ def excesses(findings: Findings, chosen: Namespace) -> list[str]:
     return messages
 
 
+def _compared(
+    a: Dataset, b: Dataset, settings: dict[str, Any], splits: int, n_jobs: int | None
+) -> Comparison:
+    """The datasets are already standardised, if they are to be."""
+    from otshift.analysis.permutation import permutation_test
+    from otshift.distance.solve import solve_otdd
+    from otshift.shift.solve import solve_label_shift
+
+    check_spelling(a, b)
+    no_shift, options = _why_no_shift(a, b), {**settings, "standardize": False, "n_jobs": n_jobs}
+    shift = None if no_shift else solve_label_shift(a, b)
+    test = permutation_test(a, b, n_permutations=splits, **options) if splits else None
+    clusters = preparing.checked_clusters(options.pop("pseudo_labels", False))
+    a, b = preparing.pseudo_labelled([a, b], clusters, checked_seed(settings.get("random_state")))
+    return Comparison(settings, a, b, solve_otdd(a, b, **options), shift, no_shift, test)
+
+
+def _why_no_shift(a: Dataset, b: Dataset) -> str:
+    """The OTDD needs no common labels, so it is given even where the label shift cannot be."""
+    for side in (a, b):
+        if side.y is None:
+            return f"{side.name!r} has no labels of its own."
+    try:
+        united(a.classes, b.classes, (a.name or "a", b.name or "b"))
+    except ValueError as error:
+        return str(error).partition(" Convert")[0]
+    return ""
+
+
+def _given(chosen: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(chosen, name) for name in names if getattr(chosen, name) is not None}
+
+
+def _many(chosen: Namespace) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """Return the files by name, the options that change the numbers, and the other options."""
+    files, settings = chosen.files, _given(chosen, DISTANCE)
+    if chosen.measure == "label_shift" and (ignored := settings.keys() - set(FOR_LABEL_SHIFT)):
+        raise ValueError(f"{option(min(ignored))} plays no part in the label shift.")
+    if twice := [name for name in files if files.count(name) > 1]:
+        raise ValueError(f"{twice[0]!r} is given twice.")
+    if chosen.label_file and len(chosen.label_file) != len(files):
+        raise ValueError(f"Give {option('label_file')} once for each of the {len(files)} files.")
+    options = _given(chosen, (*FOR_ALL, "n_jobs"))
+    for name, values in _given(chosen, PER_FILE).items():
+        if len(values) > 1:
+            raise ValueError(f"{option(name)} is given twice, but here it holds for all files.")
+        options[name] = values[0]
+    pairs = zip(map(Path, files), map(Path, chosen.label_file), strict=False)
+    datasets = dict(zip(_short_names(files), pairs if chosen.label_file else files, strict=True))
+    return datasets, {"measure": chosen.measure, **settings}, options
+
+
 def _inputs(chosen: Namespace) -> tuple[dict[str, Any], dict[str, Any], dict[str, dict[str, Any]]]:
     """Return the two datasets' files, the options for both, and those for each alone."""
-    options = {name: getattr(chosen, name) for name in FOR_BOTH}
+    options = {name: getattr(chosen, name) for name in FOR_ALL}
     overrides: dict[str, dict[str, Any]] = {"a": {}, "b": {}}
     for name in (*PER_FILE, "label_file"):
         if len(getattr(chosen, name) or []) > 2:
@@ -107,14 +177,13 @@ def _inputs(chosen: Namespace) -> tuple[dict[str, Any], dict[str, Any], dict[str
             options[name] = values[0]
         elif values:
             overrides["a"][name], overrides["b"][name] = (None if v == "" else v for v in values)
-    sides: dict[str, Any] = {"a": chosen.a, "b": chosen.b}
+    sides: dict[str, Any] = dict(zip("ab", chosen.files, strict=True))
     for side, labels in zip("ab", chosen.label_file, strict=False):
         sides[side] = Path(sides[side]), Path(labels)
     return sides, options, overrides
 
 
-def _shorten_names(a: Dataset, b: Dataset) -> None:
+def _short_names(files: list[str]) -> list[str]:
     """Leave out the folders, where the files' own names tell them apart."""
-    first, second = (Path(side.name or "").name for side in (a, b))
-    if first and second and first != second:
-        a.name, b.name = first, second
+    names = [Path(file).name for file in files]
+    return names if all(names) and len(set(names)) == len(names) else files

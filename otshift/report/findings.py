@@ -3,15 +3,15 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from otshift.data import preparing
-from otshift.data.adapter import check_spelling
 from otshift.data.dataset import Dataset
 from otshift.display.summary import printable
-from otshift.shift.cloud import united
 
 if TYPE_CHECKING:
+    from otshift.analysis.matrix import DistanceMatrix
+    from otshift.analysis.permutation import PermutationResult
+    from otshift.analysis.ranking import Ranking
     from otshift.distance.result import OTDDResult
     from otshift.shift.priors.result import PriorEstimate
     from otshift.shift.result import LabelShiftResult
@@ -19,53 +19,43 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Findings:
+    command: ClassVar[str]
+    settings: dict[str, Any]  # The options that change the numbers.
+
+    def values(self) -> list[tuple[str, float | None]]:
+        """Return the numbers that can have a limit. One that is within rounding of 0 is 0."""
+        return []
+
+    def as_json(self) -> dict[str, Any]:
+        return {"options": self.settings}
+
+
+@dataclass(frozen=True, eq=False)
+class TwoSides(Findings):
     a: Dataset
     b: Dataset
 
-    def values(self) -> list[tuple[str, float | None]]:
-        """Return the headline numbers, by name. One that is within rounding of 0 is 0."""
-        raise NotImplementedError
-
     def as_json(self) -> dict[str, Any]:
-        return {"datasets": [_facts(side) for side in (self.a, self.b)]}
+        return {**super().as_json(), "datasets": [_facts(side) for side in (self.a, self.b)]}
 
     def __str__(self) -> str:
         return "\n".join(printable(f"{side.name}: {described(side)}") for side in (self.a, self.b))
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison(Findings):
+class Comparison(TwoSides):
+    command = "compare"
     otdd: "OTDDResult"
     shift: "LabelShiftResult | None"
     no_shift: str  # Why there is none.
-    settings: dict[str, Any]
-
-    @classmethod
-    def of(
-        cls,
-        a: Dataset,
-        b: Dataset,
-        clusters: int | bool,
-        seed: int,
-        settings: dict[str, Any],
-        standardized: bool,
-    ) -> "Comparison":
-        from otshift.distance.solve import solve_otdd
-        from otshift.shift.solve import solve_label_shift
-
-        check_spelling(a, b)
-        no_shift = _why_no_shift(a, b)
-        shift = None if no_shift else solve_label_shift(a, b)
-        a, b = preparing.pseudo_labelled([a, b], clusters, seed)
-        otdd = solve_otdd(a, b, **settings)
-        return cls(a, b, otdd, shift, no_shift, {**settings, "standardize": standardized})
+    test: "PermutationResult | None"
 
     def values(self) -> list[tuple[str, float | None]]:
         shift = None if self.shift is None else self.shift.shift
         return [("OTDD", self.otdd.distance if self.otdd.lower else 0), ("label shift", shift)]
 
     def as_json(self) -> dict[str, Any]:
-        otdd, shift = self.otdd, self.shift
+        otdd, shift, test = self.otdd, self.shift, self.test
         shares = [] if shift is None else zip(shift.classes, *shift.shares, strict=True)
         return {
             "otdd": otdd.distance,
@@ -80,18 +70,24 @@ class Comparison(Findings):
                 {"class": _name(k), "mostly_to": _name(to), "part": part, "class_cost": cost}
                 for k, to, part, cost in otdd.class_moves()
             ],
-            "options": self.settings,
+            **(
+                {}
+                if test is None
+                else {"pvalue": test.pvalue, "same_population": test.same_population}
+            ),
             **super().as_json(),
         }
 
     def __str__(self) -> str:
         shift = printable(f"No label shift: {self.no_shift}")
         shift = shift if self.shift is None else str(self.shift.summary())
-        return f"{super().__str__()}\n\n{self.otdd.summary()}\n\n{shift}"
+        test = [] if self.test is None else [self.test.summary()]
+        return "\n\n".join(map(str, [super().__str__(), self.otdd.summary(), *test, shift]))
 
 
 @dataclass(frozen=True, eq=False)
-class Priors(Findings):
+class Priors(TwoSides):
+    command = "priors"
     estimate: "PriorEstimate"
 
     def values(self) -> list[tuple[str, float | None]]:
@@ -116,6 +112,49 @@ class Priors(Findings):
         return f"{super().__str__()}\n\n{self.estimate.summary()}"
 
 
+@dataclass(frozen=True, eq=False)
+class Ranked(Findings):
+    command = "rank"
+    target: str
+    ranking: "Ranking"
+
+    def as_json(self) -> dict[str, Any]:
+        ranking = self.ranking
+        rows = zip(ranking.names, ranking.lower.tolist(), ranking.upper.tolist(), strict=True)
+        return {
+            "measure": self.settings["measure"],
+            "target": self.target,
+            "ranking": [{"name": k, "distance": up, "interval": [low, up]} for k, low, up in rows],
+            "beyond": ranking.beyond,
+            "notes": ranking.notes,
+            **super().as_json(),
+        }
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [str(self.ranking.summary(most=None)), *map(printable, self.ranking.notes)]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class AllPairs(Findings):
+    command = "matrix"
+    matrix: "DistanceMatrix"
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "measure": self.settings["measure"],
+            "names": self.matrix.names,
+            "matrix": self.matrix.upper.tolist(),
+            "lower": self.matrix.lower.tolist(),
+            "notes": self.matrix.notes,
+            **super().as_json(),
+        }
+
+    def __str__(self) -> str:
+        return "\n".join([str(self.matrix.summary(most=None)), *map(printable, self.matrix.notes)])
+
+
 def described(dataset: Dataset) -> str:
     facts = _facts(dataset)
     counts = [
@@ -134,18 +173,6 @@ def _facts(dataset: Dataset) -> dict[str, Any]:
         "classes": len(dataset.classes),
         "notes": list(dataset.notes),
     }
-
-
-def _why_no_shift(a: Dataset, b: Dataset) -> str:
-    """The OTDD needs no common labels, so it is given even where the label shift cannot be."""
-    for side in (a, b):
-        if side.y is None:
-            return f"{side.name!r} has no labels of its own."
-    try:
-        united(a.classes, b.classes, (a.name or "a", b.name or "b"))
-    except ValueError as error:
-        return str(error).partition(" Convert")[0]
-    return ""
 
 
 def _name(label: Hashable) -> Hashable:

@@ -4,7 +4,6 @@ import io
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -14,38 +13,47 @@ from matplotlib.figure import Figure
 from otshift import __version__
 from otshift.display import charts
 from otshift.display.summary import printable, proved
-from otshift.report.findings import Comparison, Findings, Priors, described
+from otshift.report.findings import AllPairs, Comparison, Findings, Priors, Ranked, described
 from otshift.shift.result import SETTINGS
 
 
 def page(findings: Findings) -> str:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"percent": "{:.1%}".format, "shown": lambda name: printable(str(name))}
     environment.globals |= {"described": described, "proved": proved, "zip": zip}
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    context: dict[str, Any] = {"otdd": None, "shift": None, "estimate": None, **vars(findings)}
-    return template.render(
-        context, pictures=_pictures(findings), version=__version__, meanings=SETTINGS
+    pictures = {key: _picture(*chart) for key, chart in _charts(findings).items()}
+    return environment.get_template(f"{findings.command}.html").render(
+        vars(findings), pictures=pictures, version=__version__, meanings=SETTINGS
     )
 
 
-def _pictures(findings: Findings) -> dict[str, str]:
-    pictures = {}
+def _charts(findings: Findings) -> dict[str, tuple[Callable[[Any], Any], tuple[float, float]]]:
+    """Return how to draw each picture, and its size."""
     if isinstance(findings, Priors):
         estimate = findings.estimate
-        pictures["priors"] = _picture(estimate.plot_priors, charts.rows_size(estimate.classes))
-    if isinstance(findings, Comparison):
-        otdd, shift = findings.otdd, findings.shift
-        pictures["plan"] = _picture(otdd.plot_plan, charts.MOVES_SIZE)
-        for name in ("class_flow", "class_costs"):
-            if (table := getattr(otdd, name)) is not None:
-                size = charts.heat_map_size((table.index, table.columns))
-                pictures[name] = _picture(getattr(otdd, f"plot_{name}"), size)
-        if shift is not None:
-            pictures["shares"] = _picture(shift.plot_shares, charts.rows_size(shift.classes))
-    return pictures
+        return {"priors": (estimate.plot_priors, charts.rows_size(estimate.classes))}
+    if isinstance(findings, Ranked):
+        return {"ranking": (findings.ranking.plot, charts.rows_size(findings.ranking.names))}
+    if isinstance(findings, AllPairs):
+        names = findings.matrix.names
+        return {"matrix": (findings.matrix.plot, charts.heat_map_size((names, names)))}
+    assert isinstance(findings, Comparison)
+    otdd, shift, test = findings.otdd, findings.shift, findings.test
+    found: dict[str, Any] = {"plan": (otdd.plot_plan, charts.MOVES_SIZE)}
+    for key in ("class_flow", "class_costs"):
+        if (table := getattr(otdd, key)) is not None:
+            size = charts.heat_map_size((table.index, table.columns))
+            found[key] = getattr(otdd, f"plot_{key}"), size
+    found |= {} if test is None else {"null": (test.plot, charts.NULL_SIZE)}
+    if shift is not None:
+        found["shares"] = shift.plot_shares, charts.rows_size(shift.classes)
+    return found
 
 
 def _picture(draw: Callable[[Any], Any], size: tuple[float, float]) -> str:

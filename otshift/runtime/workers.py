@@ -69,7 +69,7 @@ class Workers:
         if n_jobs == 1 or getattr(backend, "uses_threads", False) or (cluster_only and local):
             return cls()
         count = effective_n_jobs(n_jobs or configured or backend.default_n_jobs)
-        return cls(backend, count) if count > 1 else cls()
+        return cls(backend, count) if count > 1 or not local else cls()
 
     @property
     def width(self) -> int:
@@ -106,7 +106,8 @@ class Workers:
         from joblib import Parallel, delayed
 
         form = "generator" if self.backend.supports_return_generator else "list"
-        parallel = Parallel(self.count, return_as=form, pre_dispatch="4 * n_jobs")
+        backend = _always_remote(self.backend) if hasattr(self.backend, "client") else self.backend
+        parallel = Parallel(self.count, backend, return_as=form, pre_dispatch="4 * n_jobs")
         show, results = stage(name, len(tasks)), []
         for result in parallel(delayed(partial(_run, function, task))() for task in tasks):
             results.append(result)
@@ -126,6 +127,16 @@ def jobs(n_jobs: int | None) -> Iterator[None]:
         yield
     finally:
         thread_limit.reset(token)
+
+
+def _always_remote(dask: Any) -> Any:
+    """joblib would run the tasks in this process if the cluster has just one thread."""
+
+    class Remote(type(dask)):  # type: ignore[misc]
+        def effective_n_jobs(self, n_jobs: int) -> int:
+            return max(dask.effective_n_jobs(n_jobs), 2)
+
+    return Remote(client=dask.client, **dask.submit_kwargs)
 
 
 def _run(function: Callable[[Task], Result], task: Task) -> Result:
