@@ -131,7 +131,8 @@ def test_transfer(report, load, figures):
             points = distances["Gaussian"].mean(axis=0).ravel(), 100 * drops.mean(axis=0).ravel()
             ax.errorbar(*points, errors, fmt="o", markersize=4, label=f"{rows} tuning rows")
         ax.axhline(0, color="0.7", linewidth=0.8)
-        ax.set(title=title, xlabel="Gaussian OTDD"), ax.legend(fontsize=8)
+        ax.set(title=title, xlabel="Gaussian OTDD"), ax.locator_params(nbins=5)
+        ax.set_ylim(top=1.3 * ax.get_ylim()[1]), ax.legend(fontsize=8)
     figure.axes[0].set_ylabel("drop in error, %")
     figure.savefig(figures / "transfer.png", dpi=90)
 

@@ -133,6 +133,7 @@ def test_on_each_device(device):
     [
         (lambda: pairwise([]), "datasets is empty"),
         (lambda: pairwise("a.csv"), "a list of datasets"),
+        (lambda: rank_sources(SETS["p"], SETS["q"]), "a list of datasets"),
         (lambda: pairwise(SETS, measure="mmd"), "measure must be one of"),
         (lambda: pairwise(SETS, n_jobs=0), "n_jobs= takes"),
         (lambda: pairwise({**SETS, "wide": blobs(0, columns=5)}), "4 columns and 'wide' has 5"),

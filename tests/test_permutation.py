@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from problems import blobs, probabilities
 from scipy.spatial.distance import cdist
+from scipy.stats import gmean
 from sklearn.linear_model import LogisticRegression
 
 from otshift import Dataset, label_shift, otdd, permutation_test
@@ -36,7 +37,7 @@ A, B = (X[:70], Y[:70]), (X[70:], Y[70:])
 )
 def test_each_draw_is_the_distance_of_a_split(options, both_paths):
     sides = slice(70), slice(70, None)
-    weights = np.concatenate([WEIGHTS[side] / WEIGHTS[side].mean() for side in sides])
+    weights = np.concatenate([WEIGHTS[side] / gmean(WEIGHTS[side]) for side in sides])
 
     def distance(order):
         a, b = (Dataset(X[order[s]], Y[order[s]], weights=weights[order[s]]) for s in sides)
@@ -81,6 +82,16 @@ def test_false_alarms_and_power():
     assert 2 <= np.sum(null <= 0.1) <= 19
     assert null.mean() == pytest.approx(0.55, abs=0.09)
     assert np.mean([pvalue(seed, 1.5) <= 0.1 for seed in range(10)]) >= 0.9
+
+
+def test_a_few_heavy_rows_raise_no_false_alarms():
+    def pvalue(seed):
+        random = np.random.default_rng(seed)
+        weights = np.where(random.random((2, 20)) < 0.05, 100, 1)
+        a, b = (Dataset(random.normal(size=(20, 2)), weights=own) for own in weights)
+        return permutation_test(a, b, n_permutations=19, label_weight=0, random_state=seed).pvalue
+
+    assert sum(pvalue(seed) <= 0.05 for seed in range(100)) <= 10
 
 
 def test_what_the_result_says():

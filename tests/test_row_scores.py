@@ -66,3 +66,26 @@ def test_row_shares_are_what_the_plan_pays(reg):
     paid = (result.plan.toarray() * costs).sum(axis=1)
     assert result.row_shares == pytest.approx(paid / paid.sum(), rel=1e-3)
     assert not solve_otdd(a, a, reg=reg).row_shares.any()
+
+
+def test_a_rare_class_that_is_mostly_wrong():
+    random = np.random.default_rng(0)
+    y, wrong = 1 * (random.random(1500) < 0.05), random.random(1000) < 0.1
+    x = random.normal(size=(1500, 10)) + 3 * y[:, None]
+    scores = solve_otdd((x[:1000], y[:1000] ^ wrong), (x[1000:], y[1000:])).label_error_scores
+    assert roc_auc_score(wrong, scores) > 0.99
+
+
+@pytest.mark.parametrize("classes", [1, 2])
+def test_rows_of_classes_that_only_the_trusted_side_has(classes):
+    rows = np.flatnonzero((classes > Y) | (np.arange(900) < 20))
+    scores = solve_otdd((X[rows], Y[rows] % classes), TRUSTED).label_error_scores
+    assert roc_auc_score(Y[rows] >= classes, scores) > 0.98
+
+
+def test_features_that_were_changed_after_the_solve():
+    x = X.copy()
+    result = solve_otdd((x, Y), TRUSTED)
+    x /= 16
+    with pytest.raises(ValueError, match="'a' were changed after the solve"):
+        result.label_error_scores  # noqa: B018

@@ -35,6 +35,15 @@ assert not {"numba", "ot", "torch", "sklearn"} & set(sys.modules)
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_threads_that_meet_a_half_imported_torch():
+    script = """
+import numpy as np, otshift
+x, y = np.random.default_rng(0).random((2, 900, 64)), np.arange(900) % 10
+otshift.otdd((x[0], y), (x[1], y), method="exact")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_every_public_name_exists():
     assert all(getattr(otshift, name).__name__ == name for name in otshift.__all__)
     assert not hasattr(otshift, "nothing")

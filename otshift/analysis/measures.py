@@ -162,7 +162,9 @@ def measure_for(name: str, options: Mapping[str, Any]) -> tuple[Measure, dict[st
 
 def by_name(datasets: Any, argument: str) -> dict[Hashable, Any]:
     """Name a list's datasets as they name themselves or, unless all do and differ, by position."""
-    lone = is_path(datasets) or is_frame(datasets) or hasattr(datasets, "shape")
+    shapes = [getattr(part, "ndim", 0) for part in datasets] if type(datasets) is tuple else []
+    pair = len(shapes) == 2 and shapes[0] > shapes[1] == 1
+    lone = pair or is_path(datasets) or is_frame(datasets) or hasattr(datasets, "shape")
     if lone or not isinstance(datasets, Iterable):
         raise ValueError(f"{argument} must be a list of datasets, or a dict of them by name.")
     if not isinstance(datasets, Mapping):

@@ -1,7 +1,6 @@
 """Users' features and weights as checked numpy arrays."""
 
 import math
-import sys
 import zlib
 from typing import Any
 
@@ -11,6 +10,7 @@ from otshift.arrays import Floats, row_blocks
 from otshift.data.lazy import LazyRows, dense_floats
 from otshift.data.names import Columns, named
 from otshift.runtime.devices import HOST, Array, device_of, is_tensor, namespace, on_host
+from otshift.runtime.imports import loaded
 
 MAGNITUDE = 1e70  # Beyond this, or wholly below its inverse, powers of distances leave float64.
 
@@ -29,7 +29,7 @@ def as_numpy(values: Any) -> np.ndarray:
 
 
 def is_sparse(values: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
+    sparse = loaded("scipy.sparse")
     return sparse is not None and sparse.issparse(values)
 
 

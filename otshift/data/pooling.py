@@ -10,9 +10,14 @@ from otshift.runtime.devices import beside, on_host
 
 
 def pooled(a: Dataset, b: Dataset, classes: Classes | None) -> Dataset:
-    """Return the rows of positive weight, with labels over `classes`. Weights keep a mean of 1."""
+    """Return the rows of positive weight, with labels over `classes`.
+
+    Each side's weights get a geometric mean of 1. A few heavy rows would sway the plain mean, and
+    all other weights would then tell which side they came from.
+    """
     sides = [(side, np.flatnonzero(side.weights)) for side in (a, b)]
-    weights = np.concatenate([side.weights[rows] * len(rows) for side, rows in sides])
+    own = [side.weights[rows] for side, rows in sides]
+    weights = np.concatenate([part / np.exp(np.log(part).mean()) for part in own])
     contents = Contents(weights=weights, classes=classes, columns=a.columns, checked=True)
     if a.stored is not None:
         contents.x = np.concatenate([
@@ -24,7 +29,7 @@ def pooled(a: Dataset, b: Dataset, classes: Classes | None) -> Dataset:
         soft = a.has_probabilities or b.has_probabilities
         labels = np.concatenate([_over(side, classes, soft)[rows] for side, rows in sides])
         contents.y = labels if soft else Coded(labels, list(classes))
-    return Dataset(contents)
+    return Dataset(contents, name="a random split")
 
 
 def _over(dataset: Dataset, classes: Classes, soft: bool) -> np.ndarray:

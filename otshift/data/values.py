@@ -1,7 +1,6 @@
 """One column of a batch: what it holds, and its values as numbers or as objects."""
 
 import math
-import sys
 from numbers import Number
 from typing import Any
 
@@ -11,13 +10,14 @@ from otshift.data.features import as_floats, as_numpy, is_missing, is_sparse
 from otshift.data.lazy import LazyRows
 from otshift.errors import option
 from otshift.runtime.devices import is_tensor
+from otshift.runtime.imports import loaded
 
 NUMBERS, TEXT, IMAGES = "numbers", "text", "images"
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
     """Test for a library's type without importing it: until someone has, there are none."""
-    library = sys.modules.get(module)
+    library = loaded(module)
     return library is not None and isinstance(value, tuple(getattr(library, n, ()) for n in names))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from otshift.arrays import Floats, Integers
 from otshift.data.dataset import Dataset, notes_of
+from otshift.data.features import checksum
 from otshift.data.table import ClassTable
 from otshift.display.summary import Summarised, Summary, proved
 from otshift.distance.comparison import Comparison, Outcome
@@ -43,6 +44,16 @@ class Side(NamedTuple):
     name: str
     dataset: Dataset
     moved: Sample
+    glimpse: int  # A checksum of some rows.
+
+    @classmethod
+    def of(cls, dataset: Dataset, name: str, moved: Sample) -> "Side":
+        """The copies leave behind the statistics that the two remember."""
+        return cls(dataset.name or name, copy.copy(dataset), replace(moved), _glimpse(dataset))
+
+    def check_unchanged(self) -> None:
+        if _glimpse(self.dataset) != self.glimpse:
+            raise ValueError(f"The features of {self.name!r} were changed after the solve.")
 
     @property
     def sampled(self) -> bool:
@@ -108,9 +119,7 @@ class OTDDResult(Summarised):
     def of(cls, a: Dataset, b: Dataset, comparison: Comparison, outcome: Outcome) -> "OTDDResult":
         solution, table, cost = outcome
         lower, upper = comparison.tolerance.interval(solution.lower, solution.upper)
-        # Fresh copies of the samples, without the statistics that they remember.
-        left = Side(a.name or "a", copy.copy(a), replace(comparison.a))
-        right = Side(b.name or "b", copy.copy(b), replace(comparison.b))
+        left, right = Side.of(a, "a", comparison.a), Side.of(b, "b", comparison.b)
         f = left.on_all_rows(solution.f, -solution.g.max())  # Feasible, as no cost is negative.
         classes = left.moved.classes, right.moved.classes
         total = upper**comparison.tolerance.power or np.inf
@@ -144,16 +153,17 @@ class OTDDResult(Summarised):
 
     @cached_property
     def row_shares(self) -> Floats:
+        a, _ = self._unchanged_sides()
         costs = row_costs(self._plan, self._cost) * (self.lower > 0)
-        return self._sides[0].on_all_rows(costs / (costs.sum() or 1), 0)
+        return a.on_all_rows(costs / (costs.sum() or 1), 0)
 
     @cached_property
     def label_error_scores(self) -> Floats:
-        a, b = self._sides
+        a, b = self._unchanged_sides()
         if self.class_flow is None or len(b.moved.classes) < 2:
             raise ValueError("Label errors need labels on both sides, and two classes in b.")
         costs = None if self.class_costs is None else self.class_costs.values
-        marks, every = counterparts(self.class_flow.values, costs), Sample.streamed(a.dataset)
+        marks, every = counterparts(self.class_flow, costs), Sample.streamed(a.dataset)
         scores = np.full(len(a.dataset), np.nan)
         rows = a.dataset.stored, every.rows, every.codes
         scores[every.rows] = misfits(*rows, b.moved, self._space, marks)
@@ -197,7 +207,7 @@ class OTDDResult(Summarised):
         """Draw `arcs` moves, chosen by mass, on two principal components. Return the axes."""
         from otshift.display import charts
 
-        a, b = (side.moved for side in self._sides)
+        a, b = (side.moved for side in self._unchanged_sides())
         i, j = some_arcs(self._plan, arcs)
         ends = on_host(a.x[beside(i, a.x)]), on_host(b.x[beside(j, b.x)])
         labels = [a.classes[k] for k in a.codes[i]], [b.classes[k] for k in b.codes[j]]
@@ -240,6 +250,11 @@ class OTDDResult(Summarised):
             for k in np.argsort(-costs, kind="stable")
         ]
 
+    def _unchanged_sides(self) -> tuple[Side, Side]:
+        for side in self._sides:
+            side.check_unchanged()
+        return self._sides
+
     def _plot(self, table: ClassTable | None, title: str, unit: str, ax: Any) -> Any:
         from otshift.display import charts
 
@@ -247,3 +262,7 @@ class OTDDResult(Summarised):
             raise ValueError("This result has no such table, since labels played no part.")
         names = self._sides[0].name, self._sides[1].name
         return charts.heat_map(table.values, (table.index, table.columns), names, title, unit, ax)
+
+
+def _glimpse(dataset: Dataset) -> int:
+    return checksum(on_host(dataset.stored[:: len(dataset) // 32 + 1]))

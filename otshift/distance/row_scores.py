@@ -3,6 +3,7 @@
 import numpy as np
 
 from otshift.arrays import Floats, Integers, blocks
+from otshift.data.table import ClassTable
 from otshift.distance.metric import Geometry
 from otshift.distance.sample import Sample
 from otshift.runtime.blas import single_threaded_blas
@@ -13,19 +14,29 @@ from otshift.transport.ground import Precision
 NEIGHBOURS = 3
 
 
-def counterparts(flow: Floats, costs: Floats | None) -> np.ndarray:
-    """Mark the classes of `b` that each label of `a` stands for.
+def counterparts(table: ClassTable, costs: Floats | None) -> np.ndarray:
+    """Mark the classes of `b` that each label of `a` stands for, from the flow between them.
 
-    A class that has grown overflows into classes unlike it. So of the pairs that carry a fair part
-    of the flow, each class on either side keeps only its cheapest.
+    If most of the mass that could keep its name does, a label stands for its namesake. Otherwise,
+    of the pairs that carry a fair part of the flow, each class on either side keeps its cheapest,
+    since a class that has grown overflows into classes unlike it.
     """
-    part = flow / np.minimum(flow.sum(axis=1, keepdims=True), flow.sum(axis=0))
-    marks = np.zeros(flow.shape, bool)
+    flow = table.values
+    most = np.minimum(flow.sum(axis=1, keepdims=True), flow.sum(axis=0))
+    part, marks = flow / most, np.zeros((2, *flow.shape), bool)
     for axis in (0, 1):
         fair = part >= part.max(axis, keepdims=True) / 10
         prices = np.where(fair, -part if costs is None else costs, np.inf)
-        np.put_along_axis(marks, prices.argmin(axis, keepdims=True), True, axis)
-    return marks
+        np.put_along_axis(marks[axis], prices.argmin(axis, keepdims=True), True, axis)
+
+    namesakes, places = np.zeros(flow.shape, bool), {k: j for j, k in enumerate(table.columns)}
+    for i, label in enumerate(table.index):
+        if label in places:
+            namesakes[i, places[label]] = True
+    if flow[namesakes].sum() > most[namesakes].sum() / 2:
+        return np.where(namesakes.any(axis=1, keepdims=True), namesakes, marks[1])
+    both = marks[0] | marks[1]
+    return np.where(both.all(axis=1, keepdims=True), marks[1], both)  # Some class must be left.
 
 
 def misfits(

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from otshift.arrays import blocks, row_blocks
+from otshift.runtime.imports import loaded
 
 Array = Any  # A numpy array or a tensor.
 Result = TypeVar("Result")
@@ -17,7 +18,7 @@ HOST = "cpu"
 
 
 def is_tensor(values: object) -> bool:
-    torch = sys.modules.get("torch")  # There are no tensors unless someone has imported it.
+    torch = loaded("torch")  # There are no tensors unless someone has imported it.
     return torch is not None and isinstance(values, torch.Tensor)
 
 
@@ -91,7 +92,7 @@ def chosen_device(device: Any, *homes: str) -> str:
 @contextmanager
 def plain_precision() -> Iterator[None]:
     """Leave any `torch.autocast` region, whose rounding no proof here allows for."""
-    torch = sys.modules.get("torch")
+    torch = loaded("torch")
     with ExitStack() as stack:
         for kind in (HOST, "cuda"):
             if torch is not None and torch.is_autocast_enabled(kind):

@@ -1,11 +1,12 @@
 """Users' transforms draw from global generators, which no call may move."""
 
 import random
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
+
+from otshift.runtime.imports import loaded
 
 
 @contextmanager
@@ -16,7 +17,7 @@ def own_randomness(seed: int) -> Iterator[None]:
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
-        if (torch := sys.modules.get("torch")) is not None:
+        if (torch := loaded("torch")) is not None:
             stack.callback(torch.set_rng_state, torch.get_rng_state())
             torch.default_generator.manual_seed(seed)
         yield

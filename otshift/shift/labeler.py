@@ -21,7 +21,11 @@ def relabelled(
     sides: Mapping[str, Any], labeler: Any, seed: int, reading: Mapping[str, Any], standardize: bool
 ) -> list[Dataset]:
     """Return each side with probabilities for labels. All is checked before anything is fitted."""
-    one_each = isinstance(labeler, tuple | list) and len(labeler) == len(sides)
+    one_each = isinstance(labeler, tuple | list)
+    if one_each and len(labeler) != len(sides):
+        raise ValueError(
+            f"labeler must be a scikit-learn classifier, or one for each of {len(sides)} datasets."
+        )
     labelers = dict(zip(sides, labeler if one_each else [labeler] * len(sides), strict=True))
     fitted = [name for name, one in labelers.items() if is_fitted(one, "labeler")]
     if standardize and fitted:
