@@ -51,7 +51,7 @@ def test_matrix(report, sample, names):
         lambda: otshift.pairwise(sets),
         lambda: [otshift.otdd(*pair) for pair in itertools.combinations(sets, 2)],
     )
-    assert np.asarray(matrix)[np.triu_indices(20, 1)] == pytest.approx(loop)
+    assert np.asarray(matrix)[np.triu_indices(20, 1)] == pytest.approx(loop, rel=1e-3)
     report(text)
 
 

@@ -49,6 +49,19 @@ def test_each_entry_is_the_single_call(options, side_by_side):
     assert matrix.names == (0, 1, 2)
 
 
+@pytest.mark.parametrize("options", [{}, {"label_weight": 9}, {"max_samples": 280}, {"tol": 1e-8}])
+def test_wide_datasets_of_small_classes(options):
+    sets = [blobs(k, columns=90, sizes=[40] * (7 + k) + [1, 2]) for k in range(2)]
+    random = np.random.default_rng(0)
+    weights = random.uniform(0, 2, len(sets[0][1])).round(1)
+    sets += [sets[0], Dataset(sets[0][0][::-1] + 1e4, sets[0][1][::-1], weights=weights)]
+    matrix = pairwise(sets, **options)
+    for i, j in itertools.combinations(range(4), 2):
+        exact = otshift.solve_otdd(sets[i], sets[j], **{**options, "tol": 1e-8})
+        assert matrix.lower[i, j] <= exact.upper
+        assert exact.lower <= matrix[i, j] <= exact.upper * 1.001 + 1e-4
+
+
 def test_class_statistics_are_computed_once(side_by_side, monkeypatch):
     calls, factors = [], bures.stacked_factors
     monkeypatch.setattr(bures, "stacked_factors", lambda s: calls.append(s) or factors(s))

@@ -14,7 +14,7 @@ from otshift import Dataset, label_shift, otdd, permutation_test
 from otshift.distance import splits
 from otshift.distance.nuclear import nuclear_norm
 
-X, Y = blobs(0, 130, 40, sizes=[60, 40, 29, 1])
+X, Y = blobs(0, 130, 90, sizes=[60, 40, 29, 1])
 ORDER = np.random.default_rng(0).permutation(130)
 X, Y, WEIGHTS = X[ORDER], Y[ORDER], np.random.default_rng(0).uniform(0.5, 2, 130)
 A, B = (X[:70], Y[:70]), (X[70:], Y[70:])

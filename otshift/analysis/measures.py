@@ -14,6 +14,7 @@ from otshift.data.reading import is_path
 from otshift.data.sources.frames import is_frame
 from otshift.distance.request import Request
 from otshift.distance.solve import solve_otdd
+from otshift.distance.tabulated import quick_interval
 from otshift.options import SolverOptions, checked_reg, choice, flag, number, with_defaults
 from otshift.runtime.devices import HOST, chosen_device
 from otshift.runtime.threads import Result, Task
@@ -44,7 +45,8 @@ class Measure(ABC):
     def read(self, sides: Mapping[str, Any], reading: Mapping[str, Any]) -> list[Dataset]: ...
 
     @abstractmethod
-    def interval(self, a: Dataset, b: Dataset) -> Interval: ...
+    def interval(self, a: Dataset, b: Dataset, quickly: bool = True) -> Interval:
+        """Unless `quickly`, the upper end has every digit of the single call's value."""
 
     @abstractmethod
     def screens(self, pairs: int) -> list[Screen]:
@@ -89,8 +91,10 @@ class Distance(Measure):
     def read(self, sides: Mapping[str, Any], reading: Mapping[str, Any]) -> list[Dataset]:
         return self.request.read(sides, reading)
 
-    def interval(self, a: Dataset, b: Dataset) -> Interval:
+    def interval(self, a: Dataset, b: Dataset, quickly: bool = True) -> Interval:
         with self.request.comparing(a, b) as comparison:
+            if quickly and self.request.reg is None and (bounds := quick_interval(comparison)):
+                return Interval(*bounds)
             solution = comparison.solved(self.request.reg, self.request.debias).solution
         return Interval(*comparison.tolerance.interval(solution.lower, solution.upper))
 
@@ -136,7 +140,7 @@ class Shift(Measure):
         datasets = labels_of(sides, *self._learning, reading, self.options)
         return [side.labels_alone(name) for side, name in zip(datasets, sides, strict=True)]
 
-    def interval(self, a: Dataset, b: Dataset) -> Interval:
+    def interval(self, a: Dataset, b: Dataset, quickly: bool = True) -> Interval:
         result = solve_label_shift(a, b, **self._given)
         return Interval(result.lower, result.upper)
 
