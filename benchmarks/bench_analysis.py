@@ -68,7 +68,21 @@ def test_matrix(report, sample, names):
     ids=["MNIST", "Fashion", "USPS", "MNIST-without-its-own", "USPS-without-its-own", "reviews"],
 )
 def test_top_three(report, sample, target, names):
-    target, sources = sample(target, 99), [sample(names[k % len(names)], k) for k in range(50)]
+    top_three(report, sample(target, 99), [sample(names[k % len(names)], k) for k in range(50)])
+
+
+@pytest.mark.parametrize("name", ["fashion_train", "kmnist_test"])
+def test_top_three_of_graded_sources(report, sample, name):
+    """Each source has noise, a change of contrast and flipped labels, in random amounts."""
+    random, sources = np.random.default_rng(0), []
+    for seed in range(50):
+        noise, contrast, flips = random.uniform([0, 0.4, 0], [0.4, 1.6, 0.5])
+        x, y = wrong_labels(*sample(name, seed), random, flips)
+        sources.append(((contrast * x + random.normal(0, noise, x.shape)).astype(x.dtype), y))
+    top_three(report, sample(name, 99), sources)
+
+
+def top_three(report, target, sources):
     top, full, text = against(
         lambda: otshift.rank_sources(target, sources, top=3),
         lambda: otshift.rank_sources(target, sources),

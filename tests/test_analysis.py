@@ -115,6 +115,14 @@ def test_the_top_is_that_of_the_full_ranking(options, side_by_side):
     assert all(bound <= dict(full)[name] for name, bound in top.beyond.items())
 
 
+def test_a_solve_that_ends_above_the_cut_changes_nothing():
+    x, y = blobs(0, 7000, 70, classes=40)
+    target, *sources = ((x[k::7], y[k::7]) for k in range(7))
+    full, top = (rank_sources(target, sources, top=top, n_jobs=1) for top in (None, 1))
+    assert top[:] == full[:1]
+    assert all(top[0][1] <= bound <= dict(full)[name] for name, bound in top.beyond.items())
+
+
 def test_far_sources_are_never_solved(monkeypatch):
     solved, interval = [], measures.Distance.interval
     monkeypatch.setattr(
@@ -125,8 +133,14 @@ def test_far_sources_are_never_solved(monkeypatch):
     assert (ranking.names, len(solved)) == ((19, 18), 2)
 
 
+@pytest.fixture(params=["by a solve", "by the matrix"])
+def screened(request, both_paths, monkeypatch):
+    if request.param == "by the matrix":
+        monkeypatch.setattr("otshift.distance.comparison.TABULATED_PAIRS", range(10**6))
+
+
 @given(datasets(), st.sampled_from(OPTIONS[:-2]), st.floats(0.1, 1.2))
-def test_no_screen_exceeds_the_distance(both_paths, pair, options, part):
+def test_no_screen_exceeds_the_distance(screened, pair, options, part):
     if options.get("metric") == "cosine":
         return
     measure, _ = measures.measure_for("otdd", options)

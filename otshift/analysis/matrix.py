@@ -97,8 +97,8 @@ def pairwise(datasets: Any, *, measure: str = "otdd", **options: Any) -> Distanc
     return DistanceMatrix(tuple(named), bounds[0], bounds[1], chosen.title, notes_of(sides, named))
 
 
-def interval_of(measure: Measure, pair: Pair) -> Interval:
-    return measure.interval(pair[0].get(), pair[1].get())
+def interval_of(measure: Measure, cut: float, pair: Pair) -> Interval:
+    return measure.interval(pair[0].get(), pair[1].get(), cut)
 
 
 def _bounds(measure: Measure, sides: list[Dataset]) -> Floats:
@@ -113,7 +113,7 @@ def _bounds(measure: Measure, sides: list[Dataset]) -> Floats:
     with Workers.chosen(measure.options.n_jobs) as workers:
         shared = list(map(workers.share, sides))
         tasks, largest = [(shared[i], shared[j]) for i, j in cells], [sides[k] for k in cells[0]]
-        solve = partial(interval_of, measure)
+        solve = partial(interval_of, measure, np.inf)
         intervals = measure.spread(workers, solve, tasks, (largest[0], largest[1]), "pairs")
     i, j = np.transpose(cells)
     bounds[:, i, j] = np.transpose(intervals)

@@ -1,5 +1,6 @@
 """The OTDD and the label shift behind one face, with their options checked once."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -45,8 +46,13 @@ class Measure(ABC):
     def read(self, sides: Mapping[str, Any], reading: Mapping[str, Any]) -> list[Dataset]: ...
 
     @abstractmethod
-    def interval(self, a: Dataset, b: Dataset, quickly: bool = True) -> Interval:
-        """Unless `quickly`, the upper end has every digit of the single call's value."""
+    def interval(
+        self, a: Dataset, b: Dataset, cut: float = math.inf, quickly: bool = True
+    ) -> Interval:
+        """The upper end may be infinite if the lower is above `cut`.
+
+        Unless `quickly`, it has every digit of the single call's value.
+        """
 
     @abstractmethod
     def screens(self, pairs: int) -> list[Screen]:
@@ -91,8 +97,10 @@ class Distance(Measure):
     def read(self, sides: Mapping[str, Any], reading: Mapping[str, Any]) -> list[Dataset]:
         return self.request.read(sides, reading)
 
-    def interval(self, a: Dataset, b: Dataset, quickly: bool = True) -> Interval:
-        with self.request.comparing(a, b) as comparison:
+    def interval(
+        self, a: Dataset, b: Dataset, cut: float = math.inf, quickly: bool = True
+    ) -> Interval:
+        with self.request.comparing(a, b, cut) as comparison:
             if quickly and self.request.reg is None and (bounds := quick_interval(comparison)):
                 return Interval(*bounds)
             solution = comparison.solved(self.request.reg, self.request.debias).solution
@@ -140,7 +148,9 @@ class Shift(Measure):
         datasets = labels_of(sides, *self._learning, reading, self.options)
         return [side.labels_alone(name) for side, name in zip(datasets, sides, strict=True)]
 
-    def interval(self, a: Dataset, b: Dataset, quickly: bool = True) -> Interval:
+    def interval(
+        self, a: Dataset, b: Dataset, cut: float = math.inf, quickly: bool = True
+    ) -> Interval:
         result = solve_label_shift(a, b, **self._given)
         return Interval(result.lower, result.upper)
 
@@ -193,9 +203,8 @@ def _from_moments(request: Request, a: Dataset, b: Dataset, cut: float) -> float
 
 
 def _from_rows(request: Request, a: Dataset, b: Dataset, cut: float) -> float:
-    with request.comparing(a, b) as comparison:
-        cost = comparison.bound_from_rows((cut * (1 + 1e-6)) ** request.p)
-    return float(cost ** (1 / request.p) * (1 - 1e-12))
+    with replace(request, reg=None).comparing(a, b, cut) as comparison:
+        return float(comparison.bound_from_rows() ** (1 / request.p) * (1 - 1e-12))
 
 
 def _from_shares(p: float, a: Dataset, b: Dataset, cut: float) -> float:

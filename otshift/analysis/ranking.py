@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from otshift.analysis.matrix import Pair, interval_of
-from otshift.analysis.measures import Interval, Measure, Screen, by_name, measure_for
+from otshift.analysis.measures import Measure, Screen, by_name, measure_for
 from otshift.arrays import Floats
 from otshift.data.dataset import Dataset, notes_of
 from otshift.display.summary import Summarised, Summary, as_frame, proved
@@ -147,13 +147,14 @@ class _Race:
 
     def run(self) -> None:
         screens = self.measure.screens(self.measure.pairs(*self.largest))
-        if screens and self.top < len(self.pairs):
-            self._screen(screens[0], self.running())
+        if self.top < len(self.pairs):
+            for screen in screens[:1]:
+                self._screen(screen, self.running())
             wave = self.workers.width
             self._solve(self.running()[: -(-self.top // wave) * wave])
             for screen in screens[1:]:
-                self._screen_while_it_pays(screen, 2 * wave)
-            while likeliest := self.running()[: 2 * wave]:
+                self._screen_while_it_pays(screen, 4 * wave)
+            while likeliest := self.running()[: 4 * wave]:
                 self._solve(likeliest)
         self._solve(self.running())
 
@@ -171,9 +172,7 @@ class _Race:
         self.lower[sources] = np.maximum(self.lower[sources], bounds)
 
     def _solve(self, sources: list[int]) -> None:
-        intervals: list[Interval] = self._each(
-            partial(interval_of, self.measure), sources, "sources"
-        )
+        intervals = self._each(partial(interval_of, self.measure, self.cut), sources, "sources")
         self.lower[sources], self.upper[sources] = np.reshape(intervals, (-1, 2)).T
 
     def _each(self, function: Callable[[Pair], Any], sources: list[int], name: str) -> list[Any]:

@@ -1,5 +1,6 @@
 """From two samples to a proved cost: class costs first, then the transport problem between rows."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from otshift.distance.class_costs import ClassCosts, by_transport, from_moments
 from otshift.distance.metric import Geometry
 from otshift.distance.sample import Sample, moment_bound
 from otshift.options import SolverOptions
+from otshift.runtime.devices import is_tensor
 from otshift.transport.certificate import RESOLUTION, Solution, Tolerance
 from otshift.transport.cost import Cost
 from otshift.transport.duplicates import same_cloud
@@ -18,7 +20,8 @@ from otshift.transport.entropic_plan import between_classes
 
 CLASS_SHARE = 0.3  # Of the tolerance, for the class costs.
 MOST_ATTEMPTS = 3
-ROUGH = 0.02
+ROUGH = 0.02  # The tolerance of a solve that only screens.
+TABULATED_PAIRS = range(2**16, 2**24)  # Fewer are not worth a matrix, and more fill the memory.
 
 
 class Outcome(NamedTuple):
@@ -60,11 +63,16 @@ class Comparison:
         labels = a @ cheapest + b @ (cost.table - cheapest[:, None]).min(axis=0)
         return bound + float(labels) * (1 - 1e-9)
 
-    def bound_from_rows(self, ceiling: float) -> float:
-        """Bound the cost from below, roughly, and stop once it is known to reach `ceiling`."""
+    def bound_from_rows(self) -> float:
+        """Bound the cost from below, roughly. It may stop once that is above the ceiling."""
         cost, _ = self._cost(0, 1, self._for_classes(CLASS_SHARE))
-        rough = replace(self.tolerance, relative=ROUGH, ceiling=ceiling)
-        return solve(cost, *self._weights, rough, self.options.without_entropy()).lower
+        if is_tensor(cost.x) or math.prod(cost.shape) not in TABULATED_PAIRS:
+            rough, options = replace(self.tolerance, relative=ROUGH), self.options.without_entropy()
+            return solve(cost, *self._weights, rough, options).lower
+
+        from otshift.transport.lp.screening import quick_bound
+
+        return quick_bound(cost, *self._weights, self.tolerance.ceiling)
 
     def unregularised(self) -> Outcome:
         cost, table = self._cost(0, 1, self._for_classes(CLASS_SHARE))

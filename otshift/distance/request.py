@@ -1,5 +1,6 @@
 """The options of an OTDD, checked once for any number of pairs of datasets."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -78,8 +79,11 @@ class Request:
         return HOST if callable(self.metric) else chosen_device(self.device, *places)
 
     @contextmanager
-    def comparing(self, a: Dataset, b: Dataset) -> Iterator[Comparison]:
-        """Yield the problem, under the settings that its arithmetic needs."""
+    def comparing(self, a: Dataset, b: Dataset, cut: float = math.inf) -> Iterator[Comparison]:
+        """Yield the problem, under the settings that its arithmetic needs.
+
+        Without `reg`, its solve may end once the distance is proved to be above `cut`.
+        """
         names = a.name or "a", b.name or "b"
         (left, right), populations = self._samples(a, b, names)
         table = self.class_costs
@@ -88,7 +92,8 @@ class Request:
             space = geometry(self.metric, self.p, left, right, names)
             weights = self.feature_weight, self.label_weight
             scale = space.scale * max(weights) ** (1 / self.p)
-            tolerance = Tolerance(self.options.tol, RESOLUTION * scale, self.p)
+            ceiling = (cut * (1 + 1e-9)) ** self.p if self.reg is None else math.inf
+            tolerance = Tolerance(self.options.tol, RESOLUTION * scale, self.p, ceiling=ceiling)
             yield Comparison(
                 left,
                 right,

@@ -84,8 +84,14 @@ class Sample:
         groups = (order[start:end] for start, end in zip([0, *ends], ends, strict=False))
         return [(rows, self.weights[rows] / self.weights[rows].sum()) for rows in groups]
 
-    @cached_property
+    @property
     def moments(self) -> Moments:
+        """Python 3.11's `cached_property` would make all samples take turns."""
+        if "_moments" not in vars(self):
+            vars(self)["_moments"] = self._computed_moments()
+        return vars(self)["_moments"]
+
+    def _computed_moments(self) -> Moments:
         if is_tensor(self.x):
             return self._moments_at_once()
 

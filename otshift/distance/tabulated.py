@@ -10,7 +10,7 @@ import numpy as np
 
 from otshift.arrays import EPSILON, Floats, Integers, blocks
 from otshift.distance.class_costs import ClassCosts
-from otshift.distance.comparison import Comparison
+from otshift.distance.comparison import TABULATED_PAIRS, Comparison
 from otshift.distance.nuclear import nuclear_norm
 from otshift.distance.sample import Sample
 from otshift.errors import ConvergenceError
@@ -21,14 +21,13 @@ from otshift.transport.ground import Euclidean, Ground, Precision
 from otshift.transport.lookup import Lookup
 
 TALLEST = 384  # A larger class's blocks leave the cache, and its covariance is quicker.
-PAIRS = range(2**16, 2**24)  # Of rows. Fewer are not worth it, and more take too much memory.
 
 
 def quick_interval(comparison: Comparison) -> tuple[float, float] | None:
     """Return None where the matrix would not help, or has too few digits."""
     a, b, space = comparison.a, comparison.b, comparison.space
     simplex = comparison.options.solver in ("auto", "lp") and not is_tensor(a.x)
-    if not (simplex and len(a.x) * len(b.x) in PAIRS and _has_small_classes(comparison)):
+    if not (simplex and len(a.x) * len(b.x) in TABULATED_PAIRS and _has_small_classes(comparison)):
         return None
     left, right = (np.argsort(side.codes, kind="stable") for side in (a, b))
     matrix, error = ground_matrix(space.ground, space.x[left], space.y[right])
@@ -48,7 +47,7 @@ def ground_matrix(ground: Ground, x: Array, y: Array) -> tuple[Floats, float]:
         np.maximum(tiles.between(tiles.left[rows], tiles.right), 0, out=matrix[rows])
 
     parallel_map(fill, blocks(len(x), 512), matrix.size * tiles.work, "distances")
-    # Products are taken about a point among `y`, which is within twice that of every row.
+    # The product is about a mean of `y`, and no row is further from it than twice the widest pair.
     return matrix, 32 * (x.shape[1] + 16) * EPSILON * float(matrix.max())
 
 
@@ -72,7 +71,7 @@ def interval_from(
 
 
 def _has_small_classes(comparison: Comparison) -> bool:
-    """Tell whether Gaussian class costs are wanted, and are quickest from the rows that are moved."""
+    """Tell whether Gaussian class costs are wanted, and are quickest from the matrix."""
     sides = comparison.a, comparison.b
     wanted = comparison.method == "gaussian" and comparison.given is None
     if not (wanted and comparison.label_weight and comparison.populations == sides):

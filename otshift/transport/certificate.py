@@ -25,13 +25,12 @@ class Tolerance:
     power: float = 1
     share: float = 1  # The part of that width that this step of the work may use.
     reserved: float = 0  # What other errors add to the width. They get at most half of it.
-    ceiling: float = math.inf  # A lower bound on the cost that is as good as a narrow interval.
+    ceiling: float = math.inf  # A cost that is proved to be above this needs no upper bound.
 
     def gap(self, upper: float | Floats) -> Any:
         """Return how far below the cost `upper` a lower bound may be."""
         least = np.maximum(upper ** (1 / self.power) * (1 - self.relative) - self.absolute, 0)
         gap = self.share * np.maximum(upper - least**self.power, self.absolute**self.power)
-        gap = np.maximum(gap, upper - self.ceiling)
         return np.maximum(gap - self.reserved, gap / 2) if self.reserved else gap
 
     def part(self, share: float) -> "Tolerance":
@@ -39,11 +38,14 @@ class Tolerance:
 
     def before_weight(self, weight: float) -> "Tolerance":
         """Return the tolerance for a cost that will be multiplied by `weight`."""
-        return replace(self, absolute=self.absolute / weight ** (1 / self.power))
+        return replace(self, absolute=self.absolute / weight ** (1 / self.power), ceiling=math.inf)
 
     def interval(self, lower: float, upper: float) -> tuple[float, float]:
         """Turn bounds on the cost into bounds on the value, and insist that they are close."""
+        beyond = lower > self.ceiling
         lower = max(lower, 0.0) ** (1 / self.power) * (1 - 2 * EPSILON)
+        if beyond:
+            return float(lower), math.inf
         upper = max(upper, 0.0) ** (1 / self.power) * (1 + 2 * EPSILON)
         if not abs(upper - lower) <= self.relative * upper + self.absolute < math.inf:
             raise ConvergenceError(float(lower), float(upper), self.relative)

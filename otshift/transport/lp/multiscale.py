@@ -126,7 +126,7 @@ class _Level:
                 arcs = self.rows.points[self.plan.rows], self.columns.points[self.plan.columns]
                 tiling.leave_sketch(*arcs, self.allowed / 3)
             prices = self._scan(f"pass {self.rounds + 1}")
-            if self._closes(prices) or self.exhausted:
+            if self._closes(prices) or self._is_beyond(prices) or self.exhausted:
                 return prices.f, self.g
             self._take_arcs(prices)
             # With so small a gap, the potentials may already be good enough. Try them, once.
@@ -183,6 +183,10 @@ class _Level:
 
     def _closes(self, prices: Prices) -> bool:
         return self.job.tiling.proved and self._shortfall(prices.f, self.g) <= self.allowed
+
+    def _is_beyond(self, prices: Prices) -> bool:
+        lower = self.upper - self._shortfall(prices.f, self.g)
+        return self.job.tiling.proved and lower > self.job.tolerance.ceiling * (1 + 1e-9)
 
     def _take_arcs(self, prices: Prices) -> None:
         """Add a pass's arcs, and step up the precision if rounding is what holds the bound back."""

@@ -21,7 +21,7 @@ class Tiling:
     def __init__(self, cost: Cost, cluster: Cluster) -> None:
         self.cost, self.cluster = cost, cluster
         self.is_small = cost.shape[0] * cost.shape[1] <= KEPT_ENTRIES
-        in_range = _fits_single_precision(cost)
+        in_range = fits_single_precision(cost)
         self.precision = Precision.SINGLE if in_range else Precision.DOUBLE
         sketch = cost.ground.sketch(cost.x, cost.y) if in_range and not self.is_small else None
         self.tiles = sketch or self._proved_tiles()
@@ -74,7 +74,7 @@ class Tiling:
         return _kept(tiles) if self.is_small and tiles.work > LOOKUP_WORK else tiles
 
 
-def _fits_single_precision(cost: Cost) -> bool:
+def fits_single_precision(cost: Cost) -> bool:
     largest = max(max(points.max(initial=0), -points.min(initial=0)) for points in (cost.x, cost.y))
     ordinary_weight = cost.weight == 0 or 1e-4 < cost.weight < 1e3
     return bool(ordinary_weight and largest < SINGLE_RANGE and cost.table.max() < SINGLE_RANGE**4)
