@@ -78,7 +78,7 @@ class Ranking(Summarised):
         ]
         below = [f"[the nearest {most} of {len(self):,}]"] if len(table) <= len(self) else []
         if self.beyond:
-            below.append(f"The other {len(self.beyond):,} are no nearer.")
+            below.append(f"[the top {len(self):,} of {len(self) + len(self.beyond):,}]")
         return Summary(["Sources, nearest first"], table, below)
 
 

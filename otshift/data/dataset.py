@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from otshift.arrays import Floats, Integers
+from otshift.data.contents import Contents
 from otshift.data.features import (
     as_features,
     check_features,
     checksum,
     normalised_weights,
 )
-from otshift.data.intake import Contents, Intake, name_of, naming
+from otshift.data.intake import Intake, name_of, naming
 from otshift.data.labels import Classes, read_labels
 from otshift.data.lazy import LazyRows
 from otshift.data.names import Columns

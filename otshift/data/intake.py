@@ -3,15 +3,15 @@
 import os
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from otshift.data import categories
+from otshift.data.contents import Contents, finish
 from otshift.data.embedding import Embedding
-from otshift.data.features import as_floats
-from otshift.data.labels import Classes, Coded, as_array
+from otshift.data.labels import as_array
 from otshift.data.names import Columns, are_comparable, matched
 from otshift.data.reading import DEFAULTS, DIALECT, Reading, is_path
 from otshift.data.roles import Roles
@@ -23,23 +23,8 @@ from otshift.data.sources.source import Source, Whole
 from otshift.data.spelling import as_typed
 from otshift.data.values import NUMBERS, as_numbers, length
 from otshift.data.vectors import Vectors
-from otshift.errors import option
 from otshift.runtime.progress import stage
 from otshift.runtime.randomness import own_randomness
-
-
-@dataclass
-class Contents:
-    """What `Dataset` checks and keeps."""
-
-    x: Any = None
-    y: Any = None
-    weights: Any = None
-    classes: Classes | None = None
-    columns: Columns = ()
-    notes: tuple[str, ...] = ()
-    typed: bool = False  # Whether the labels came from a file, and their letter case is in doubt.
-    checked: bool = False  # Whether the features are known to be finite and of a workable size.
 
 
 class Intake:
@@ -119,7 +104,7 @@ class Intake:
         runs_users_code = embedding is not None or isinstance(source, Examples | HuggingFace)
         with own_randomness(1) if runs_users_code else nullcontext():
             contents, kinds, incomplete = self._gathered(source, embedding)
-        self._finish(source, contents, kinds, incomplete)
+        finish(contents, source, reading, self._roles.label, kinds, incomplete, self._labels_only)
         if self._labels_only and contents.y is None:  # Then its columns are probabilities.
             names = [
                 as_typed(name, "exact", "." if source.textual else None)
@@ -179,40 +164,6 @@ class Intake:
         kinds = {name: categories.joined(gathered) for name, gathered in parts.items()}
         return contents, kinds, vectors.incomplete + masses.incomplete
 
-    def _finish(
-        self, source: Source, contents: Contents, kinds: dict[Hashable, Any], incomplete: list[int]
-    ) -> None:
-        """Name the labels, leave out or refuse incomplete rows, and add the one-hot columns."""
-        label, reading = self._roles.label, self._reading
-        for name, values in list(kinds.items()):
-            if not isinstance(values, Coded):
-                continue
-            kinds[name], classes = categories.cleaned(values, source, name, reading)
-            rows = categories.rows_without(kinds[name])
-            if name == label and len(rows) == len(values) and not self._labels_only:
-                del kinds[name]
-                contents.notes += (f"its column {name!r} has no labels",)
-                continue
-            contents.classes = classes if name == label else contents.classes
-            if len(rows) and not reading.drop_incomplete:
-                raise _no_value(source, int(rows[0]), name)
-            incomplete += rows.tolist()
-        if label in kinds:
-            contents.y = kinds.pop(label)
-            contents.typed = source.in_file and reading.label_text == "checked"
-        elif reading.drop_incomplete and contents.y is not None:
-            if not isinstance(contents.y, Coded):
-                contents.y = categories.joined([categories.as_part(contents.y)])
-            if isinstance(contents.y, Coded):
-                incomplete += categories.rows_without(contents.y).tolist()
-        if incomplete:
-            kept = _keep_complete(source, contents, incomplete)
-            kinds = {name: values[kept] for name, values in kinds.items()}
-        if kinds:
-            x = contents.x.reshape(len(contents.x), contents.x[:1].size)
-            contents.x, names = categories.one_hot(x, kinds)
-            contents.columns = (*(contents.columns or range(x.shape[1])), *names)
-
 
 def name_of(data: Any) -> str | None:
     return os.fspath(data) if is_path(data) else None
@@ -236,36 +187,3 @@ def _common_length(batch: Any, names: list[Hashable]) -> int:
         (count, name), (other_count, other) = list(lengths.items())[:2]
         raise ValueError(f"{name!r} has {count} rows, but {other!r} has {other_count}.")
     return next(iter(lengths))
-
-
-def _keep_complete(source: Source, contents: Contents, incomplete: list[int]) -> np.ndarray:
-    if contents.weights is not None:
-        contents.weights = as_floats(contents.weights, "weights")
-    parts = {name: getattr(contents, name) for name in ("x", "y", "weights")}
-    counts = {len(part) for part in parts.values() if part is not None}
-    if len(counts) > 1:
-        raise ValueError(f"its features, labels and weights differ in length: {sorted(counts)}.")
-    kept = np.ones(counts.pop(), bool)
-    kept[incomplete] = False
-    if not kept.any():
-        raise ValueError(
-            f"every row is incomplete. Without {option('drop_incomplete', True)}, see why."
-        )
-    for name, part in parts.items():
-        setattr(contents, name, None if part is None else part[kept])
-    note = f"left out {len(kept) - kept.sum():,} of {len(kept):,} rows as incomplete"
-    contents.notes += (note,)
-    return kept
-
-
-def _no_value(source: Source, row: int, name: Hashable) -> ValueError:
-    where, text = source.cell(row, name)
-    rows = f"leave such rows out with {option('drop_incomplete', True)}"
-    if not text:
-        return ValueError(
-            f"{where} has a missing value in the column {name!r}. Fill it in, or {rows}."
-        )
-    return ValueError(
-        f"{where} has {text!r} in the column {name!r}, which looks like no class. Mend it, {rows}, "
-        f"or take it as written with {option('label_text', 'exact')}."
-    )

@@ -3,8 +3,8 @@
 import numpy as np
 
 from otshift.arrays import row_blocks
+from otshift.data.contents import Contents
 from otshift.data.dataset import Dataset
-from otshift.data.intake import Contents
 from otshift.data.labels import Classes, Coded
 from otshift.runtime.devices import beside, on_host
 

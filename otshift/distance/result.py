@@ -1,8 +1,7 @@
 """What `solve_otdd` returns."""
 
-import copy
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,13 +9,13 @@ import numpy as np
 
 from otshift.arrays import Floats, Integers
 from otshift.data.dataset import Dataset, notes_of
-from otshift.data.features import checksum
 from otshift.data.table import ClassTable
 from otshift.display.summary import Summarised, Summary, proved
 from otshift.distance.comparison import Comparison, Outcome
 from otshift.distance.metric import Geometry
 from otshift.distance.row_scores import counterparts, misfits
 from otshift.distance.sample import Sample
+from otshift.distance.side import Side
 from otshift.runtime.devices import beside, on_host
 from otshift.transport.cost import Cost
 from otshift.transport.entropic_plan import (
@@ -36,33 +35,6 @@ class ClassMove(NamedTuple):
     mostly_to: Hashable  # The class of `b` that takes most of it.
     part: float  # How much of it that is.
     cost: float  # The mean class cost of its rows under the plan.
-
-
-class Side(NamedTuple):
-    """What a result keeps of one dataset."""
-
-    name: str
-    dataset: Dataset
-    moved: Sample
-    glimpse: int  # A checksum of some rows.
-
-    @classmethod
-    def of(cls, dataset: Dataset, name: str, moved: Sample) -> "Side":
-        """The copies leave behind the statistics that the two remember."""
-        return cls(dataset.name or name, copy.copy(dataset), replace(moved), _glimpse(dataset))
-
-    def check_unchanged(self) -> None:
-        if _glimpse(self.dataset) != self.glimpse:
-            raise ValueError(f"The features of {self.name!r} were changed after the solve.")
-
-    @property
-    def sampled(self) -> bool:
-        return bool(len(self.moved.rows) < np.count_nonzero(self.dataset.weights))
-
-    def on_all_rows(self, values: Floats, elsewhere: float) -> Floats:
-        full = np.full(len(self.dataset), elsewhere, float)
-        full[self.moved.rows] = values
-        return full
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -262,7 +234,3 @@ class OTDDResult(Summarised):
             raise ValueError("This result has no such table, since labels played no part.")
         names = self._sides[0].name, self._sides[1].name
         return charts.heat_map(table.values, (table.index, table.columns), names, title, unit, ax)
-
-
-def _glimpse(dataset: Dataset) -> int:
-    return checksum(on_host(dataset.stored[:: len(dataset) // 32 + 1]))
