@@ -58,6 +58,8 @@ def test_matrix(report, sample, names):
 @pytest.mark.parametrize(
     ("target", "names"),
     [
+        ("mnist_test", IMAGES[1:] * 3 + IMAGES[:1]),
+        ("fashion_train", (IMAGES[:1] + IMAGES[2:]) * 3 + IMAGES[1:2]),
         ("mnist_test", IMAGES),
         ("fashion_train", IMAGES),
         ("usps_test", IMAGES),
@@ -65,7 +67,16 @@ def test_matrix(report, sample, names):
         ("usps_test", IMAGES[:2] + IMAGES[3:]),
         (REVIEWS[0], REVIEWS),
     ],
-    ids=["MNIST", "Fashion", "USPS", "MNIST-without-its-own", "USPS-without-its-own", "reviews"],
+    ids=[
+        "MNIST-3",
+        "Fashion-3",
+        "MNIST",
+        "Fashion",
+        "USPS",
+        "MNIST-without-its-own",
+        "USPS-without-its-own",
+        "reviews",
+    ],
 )
 def test_top_three(report, sample, target, names):
     top_three(report, sample(target, 99), [sample(names[k % len(names)], k) for k in range(50)])
@@ -113,25 +124,26 @@ def wrong_labels(x, y, random, share):
 
 
 SHIFTS = {
-    "none": lambda x, y, random, other: (x, y),
-    "10% of labels flipped": lambda x, y, random, other: wrong_labels(x, y, random, 0.1),
-    "noise of 0.05": lambda x, y, random, other: (x + random.normal(0, 0.05, x.shape), y),
-    "10% darker": lambda x, y, random, other: (0.9 * x, y),
-    "5% of rows from MNIST": lambda x, y, random, other: (np.concatenate([other[:10], x[10:]]), y),
-}
+    "flipped labels": lambda x, y, amount, random, other: wrong_labels(x, y, random, amount),
+    "noise": lambda x, y, amount, random, other: (x + random.normal(0, amount / 2, x.shape), y),
+    "darker": lambda x, y, amount, random, other: ((1 - amount) * x, y),
+    "rows from MNIST": lambda x, y, amount, random, other: (
+        np.where(random.random((len(x), 1)) < amount, other, x), y,
+    ),
+}  # fmt: skip
 
 
-@pytest.mark.parametrize("shift", SHIFTS)
-def test_rejections(report, sample, shift):
+@pytest.mark.parametrize(
+    ("shift", "amount"), [("darker", 0), *itertools.product(SHIFTS, (0.1, 0.3))]
+)
+def test_rejections(report, sample, shift, amount):
     """200 rows a side of Fashion-MNIST, with 39 splits."""
     pvalues = []
-    for seed in range(600 if shift == "none" else 100):
-        (x, y), other = sample("fashion_train", seed, 400), sample("mnist_train", seed, 10)[0]
-        b = SHIFTS[shift](x[200:], y[200:], np.random.default_rng([seed, 1]), other)
-        result = otshift.permutation_test(
-            (x[:200], y[:200]), b, n_permutations=39, random_state=seed
-        )
-        pvalues.append(result.pvalue)
+    for seed in range(100 if amount else 600):
+        (x, y), other = sample("fashion_train", seed, 400), sample("mnist_train", seed, 200)[0]
+        b = SHIFTS[shift](x[200:], y[200:], amount, np.random.default_rng([seed, 1]), other)
+        a, options = (x[:200], y[:200]), {"n_permutations": 39, "random_state": seed}
+        pvalues.append(otshift.permutation_test(a, b, **options).pvalue)
     report(f"{np.mean(np.array(pvalues) <= 0.05):.1%} of {len(pvalues)} are rejected at 5%")
 
 
