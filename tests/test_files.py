@@ -384,6 +384,8 @@ def test_a_file_of_labels_takes_the_options(saved):
     assert otdd((X, one), (X, LABELS), header=True) < 1e-5
     assert otdd((X, two), (X, LABELS), label="label") < 1e-5
     assert label_shift((X, two), LABELS, label="label") < 1e-12
+    with pytest.raises(ValueError, match="39 rows of features but 40 labels"):
+        label_shift((X[1:], saved(VARIANTS["title"])), LABELS, label="label")
 
 
 def test_a_position_is_no_label_in_a_file_that_lacks_one(saved):

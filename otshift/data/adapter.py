@@ -191,7 +191,9 @@ class Adapter:
             mend = "" if is_array(data) else f" Name the labels with {option('label')}."
             raise ValueError(f"{error} Are these features?{mend} {UNLABELLED}") from error.__cause__
         used |= intake.used
-        if depth(x) and (count := length(x)) != len(dataset) and not dataset.notes:
+        count = length(x) if depth(x) else len(dataset)
+        dropped = self.reading.drop_incomplete and dataset.notes and len(dataset) < count
+        if count != len(dataset) and not dropped:
             raise ValueError(
                 f"Dataset {name!r}: it has {count} rows of features but {len(dataset)} labels."
             )
