@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from otshift.analysis.measures import Interval, Measure, by_name, measure_for
+from otshift.analysis.measures import Measure, by_name, interval_of, measure_for
 from otshift.arrays import Floats
 from otshift.data.dataset import Dataset, notes_of
 from otshift.data.table import SHOWN, ClassTable
-from otshift.display.summary import Summarised, Summary, as_frame
+from otshift.display.summary import Summarised, Summary, as_frame, grid
 from otshift.runtime.progress import progress_bar
-from otshift.runtime.workers import Shared, Workers, jobs
-
-Pair = tuple[Shared[Dataset], Shared[Dataset]]
+from otshift.runtime.workers import Workers, jobs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,10 +60,8 @@ class DistanceMatrix(Summarised):
 
     def summary(self, most: int | None = SHOWN) -> Summary:
         """Return what it prints as, with the `most` first datasets."""
-        names = list(map(str, self.names[:most]))
-        rows = ([f"{value:.4g}" for value in row[:most]] for row in self.upper)
-        table = [["", *names], *([name, *row] for name, row in zip(names, rows, strict=False))]
-        below = [f"[{len(names)} of {len(self.names):,} datasets]"] * (len(names) < len(self.names))
+        table, count = grid(self.upper, self.names, self.names, most), len(self.names)
+        below = [f"[{most} of {count:,} datasets]"] if len(table) <= count else []
         return Summary([f"The {self.measure} between datasets"], table, below)
 
 
@@ -95,10 +91,6 @@ def pairwise(datasets: Any, *, measure: str = "otdd", **options: Any) -> Distanc
         bounds = _bounds(chosen, sides)
     bounds.flags.writeable = False
     return DistanceMatrix(tuple(named), bounds[0], bounds[1], chosen.title, notes_of(sides, named))
-
-
-def interval_of(measure: Measure, cut: float, pair: Pair) -> Interval:
-    return measure.interval(pair[0].get(), pair[1].get(), cut)
 
 
 def _bounds(measure: Measure, sides: list[Dataset]) -> Floats:

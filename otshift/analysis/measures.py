@@ -19,8 +19,8 @@ from otshift.distance.tabulated import quick_interval
 from otshift.options import SolverOptions, checked_reg, choice, flag, number, with_defaults
 from otshift.runtime.devices import HOST, chosen_device
 from otshift.runtime.threads import Result, Task
-from otshift.runtime.workers import Workers
-from otshift.shift.cloud import Cloud, united
+from otshift.runtime.workers import Shared, Workers
+from otshift.shift.cloud import Cloud, marginal_bound, united
 from otshift.shift.solve import labels_of, solve_label_shift
 
 LARGE_PAIRS = 2**24  # From this many pairs of rows, one problem keeps all threads busy.
@@ -31,6 +31,8 @@ class Interval(NamedTuple):
     lower: float
     upper: float
 
+
+Pair = tuple[Shared[Dataset], Shared[Dataset]]
 
 # Returns a proved lower bound on the value, and may stop once that is above the third argument.
 Screen = Callable[[Dataset, Dataset, float], float]
@@ -166,6 +168,10 @@ class Shift(Measure):
         return _uses_torch(self._reg, self.options, chosen_device(self._given["device"], a.device))
 
 
+def interval_of(measure: Measure, cut: float, pair: Pair) -> Interval:
+    return measure.interval(pair[0].get(), pair[1].get(), cut)
+
+
 def measure_for(name: str, options: Mapping[str, Any]) -> tuple[Measure, dict[str, Any]]:
     """Return the measure, and the options that say how its datasets are read."""
     distance = choice("measure", name, ("otdd", "label_shift")) == "otdd"
@@ -208,7 +214,6 @@ def _from_rows(request: Request, a: Dataset, b: Dataset, cut: float) -> float:
 
 
 def _from_shares(p: float, a: Dataset, b: Dataset, cut: float) -> float:
-    """The marginal bound."""
     left, right = Cloud.of(a), Cloud.of(b)
     classes = united(left.classes, right.classes, (a.name or "a", b.name or "b"))
-    return max(float((np.abs(left.shares(classes) - right.shares(classes)) ** p).sum()) - 1e-9, 0)
+    return max(marginal_bound(left.shares(classes), right.shares(classes), p) - 1e-9, 0)

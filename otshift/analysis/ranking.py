@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from otshift.analysis.matrix import Pair, interval_of
-from otshift.analysis.measures import Measure, Screen, by_name, measure_for
+from otshift.analysis.measures import Measure, Pair, Screen, by_name, interval_of, measure_for
 from otshift.arrays import Floats
 from otshift.data.dataset import Dataset, notes_of
 from otshift.display.summary import Summarised, Summary, as_frame, proved
@@ -104,9 +103,9 @@ def rank_sources(
     chosen, reading = measure_for(measure, options)
     top, named = positive("top", top), by_name(sources, "sources")
     sides = {str(name): data for name, data in named.items()}
-    own = "target" + "'" * max(
-        (len(name) for name in sides if name.startswith("target")), default=0
-    )
+    own = "target"
+    while own in sides:
+        own += "'"
     with progress_bar(chosen.options.progress), jobs(chosen.options.n_jobs):
         datasets = chosen.read({own: target, **sides}, reading)
         with Workers.chosen(chosen.options.n_jobs) as workers:

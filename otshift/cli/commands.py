@@ -20,7 +20,6 @@ FOR_LABEL_SHIFT = ("p", "tol", "device", "random_state")
 
 
 def compare(chosen: Namespace) -> Findings:
-    from otshift.analysis.permutation import check_fair
     from otshift.distance.request import Request
     from otshift.distance.solve import solve_otdd
 
@@ -28,9 +27,11 @@ def compare(chosen: Namespace) -> Findings:
     request = Request.checked(with_defaults(solve_otdd, {**settings, "n_jobs": chosen.n_jobs}))
     splits = positive("permutations", chosen.permutations) or (199 if chosen.test else 0)
     if splits:
+        from otshift.analysis.permutation import check_fair
+
         check_fair(request)
     sides, options, overrides = _inputs(chosen)
-    optional = "ab" if request.pseudo_labels or not request.label_weight else ""
+    optional = "ab" if request.labels_optional else ""
     with progress_bar(True):
         a, b = preparing.comparable(
             sides, options, request.standardize, optional_labels=optional, overrides=overrides
@@ -116,14 +117,17 @@ def _compared(
     a: Dataset, b: Dataset, settings: dict[str, Any], splits: int, n_jobs: int | None
 ) -> Comparison:
     """The datasets are already standardised, if they are to be."""
-    from otshift.analysis.permutation import permutation_test
     from otshift.distance.solve import solve_otdd
     from otshift.shift.solve import solve_label_shift
 
     check_spelling(a, b)
     no_shift, options = _why_no_shift(a, b), {**settings, "standardize": False, "n_jobs": n_jobs}
     shift = None if no_shift else solve_label_shift(a, b)
-    test = permutation_test(a, b, n_permutations=splits, **options) if splits else None
+    test = None
+    if splits:  # Its import loads numba, which a small comparison does without.
+        from otshift.analysis.permutation import permutation_test
+
+        test = permutation_test(a, b, n_permutations=splits, **options)
     clusters = preparing.checked_clusters(options.pop("pseudo_labels", False))
     a, b = preparing.pseudo_labelled([a, b], clusters, checked_seed(settings.get("random_state")))
     return Comparison(settings, a, b, solve_otdd(a, b, **options), shift, no_shift, test)

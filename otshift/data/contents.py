@@ -56,7 +56,7 @@ def finish(
         if isinstance(contents.y, Coded):
             incomplete += categories.rows_without(contents.y).tolist()
     if incomplete:
-        kept = _keep_complete(source, contents, incomplete)
+        kept = _keep_complete(contents, incomplete)
         kinds = {name: values[kept] for name, values in kinds.items()}
     if kinds:
         x = contents.x.reshape(len(contents.x), contents.x[:1].size)
@@ -64,7 +64,7 @@ def finish(
         contents.columns = (*(contents.columns or range(x.shape[1])), *names)
 
 
-def _keep_complete(source: Source, contents: Contents, incomplete: list[int]) -> np.ndarray:
+def _keep_complete(contents: Contents, incomplete: list[int]) -> np.ndarray:
     if contents.weights is not None:
         contents.weights = as_floats(contents.weights, "weights")
     parts = {name: getattr(contents, name) for name in ("x", "y", "weights")}

@@ -8,7 +8,7 @@ import numpy as np
 
 from otshift.arrays import Floats
 from otshift.data.labels import Classes
-from otshift.display.summary import Summarised, Summary
+from otshift.display.summary import Summarised, Summary, grid
 
 SHOWN = 12
 
@@ -58,9 +58,7 @@ class ClassTable(Summarised):
         return np.array(self.values, dtype, copy=copy)
 
     def summary(self) -> Summary:
-        cells = [["", *map(str, self.columns[:SHOWN])]]
-        for name, row in zip(self.index[:SHOWN], self.values, strict=False):
-            cells.append([str(name), *(f"{value:.4g}" for value in row[:SHOWN])])
+        cells = grid(self.values, self.index, self.columns, SHOWN)
         return Summary(
             (), cells, ["[{} by {} classes]".format(*self.shape)] * (max(self.shape) > SHOWN)
         )

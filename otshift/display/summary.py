@@ -49,14 +49,22 @@ class Summarised:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return str(self._with_notes())
+        return str(self.with_notes(self.summary()))
 
     def _repr_html_(self) -> str:
-        return self._with_notes().html()
+        return self.with_notes(self.summary()).html()
 
-    def _with_notes(self) -> Summary:
-        summary = self.summary()
+    def with_notes(self, summary: Summary) -> Summary:
         return replace(summary, below=[*summary.below, *getattr(self, "notes", ())])
+
+
+def grid(
+    values: Any, index: Sequence[Hashable], columns: Sequence[Hashable], most: int | None
+) -> list[list[str]]:
+    """Return the `most` first rows and columns of a matrix, with their names, as a table."""
+    rows = zip(index[:most], values, strict=False)
+    body = ([str(name), *(f"{value:.4g}" for value in row[:most])] for name, row in rows)
+    return [["", *map(str, columns[:most])], *body]
 
 
 def as_frame(values: Any, index: Sequence[Hashable], columns: Sequence[Hashable]) -> Any:

@@ -63,9 +63,13 @@ class Request:
         quantity = method, p, metric, *weights, table, reg, debias
         return cls(*quantity, *preparation, given["device"], options)
 
+    @property
+    def labels_optional(self) -> bool:
+        return bool(self.pseudo_labels) or not self.label_weight
+
     def read(self, sides: Mapping[str, Any], reading: Mapping[str, Any]) -> list[Dataset]:
         """Return datasets that can all be compared with each other."""
-        optional = list(sides) if self.pseudo_labels or not self.label_weight else []
+        optional = list(sides) if self.labels_optional else []
         datasets = preparing.comparable(sides, reading, self.standardize, optional_labels=optional)
         if not callable(self.metric):
             datasets = preparing.without_empty_columns(datasets)

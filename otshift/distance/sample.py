@@ -76,6 +76,12 @@ class Sample:
         classes = tuple(dataset.classes[k] for k in np.flatnonzero(present))
         return cls(rows, x, weights, (np.cumsum(present) - 1)[codes], classes)
 
+    def by_class(self) -> "Sample":
+        """Return the same rows, with those of each class next to each other."""
+        order = np.argsort(self.codes, kind="stable")
+        weights, codes = self.weights[order], self.codes[order]
+        return Sample(self.rows[order], self.x[order], weights, codes, self.classes)
+
     @cached_property
     def members(self) -> list[tuple[Integers, Floats]]:
         """Each class's rows, and their weights within it."""

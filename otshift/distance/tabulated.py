@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from otshift.arrays import EPSILON, Floats, Integers, blocks
+from otshift.arrays import EPSILON, Floats, Integers
 from otshift.distance.class_costs import ClassCosts
 from otshift.distance.comparison import TABULATED_PAIRS, Comparison
 from otshift.distance.nuclear import nuclear_norm
@@ -16,7 +16,6 @@ from otshift.distance.sample import Sample
 from otshift.errors import ConvergenceError
 from otshift.runtime.devices import Array, is_tensor
 from otshift.runtime.jit import vector_kernel
-from otshift.runtime.threads import parallel_map
 from otshift.transport.ground import Euclidean, Ground, Precision
 from otshift.transport.lookup import Lookup
 
@@ -25,28 +24,20 @@ TALLEST = 384  # A larger class's blocks leave the cache, and its covariance is 
 
 def quick_interval(comparison: Comparison) -> tuple[float, float] | None:
     """Return None where the matrix would not help, or has too few digits."""
-    a, b, space = comparison.a, comparison.b, comparison.space
+    a, b = comparison.a, comparison.b
     simplex = comparison.options.solver in ("auto", "lp") and not is_tensor(a.x)
     if not (simplex and len(a.x) * len(b.x) in TABULATED_PAIRS and _has_small_classes(comparison)):
         return None
-    left, right = (np.argsort(side.codes, kind="stable") for side in (a, b))
-    matrix, error = ground_matrix(space.ground, space.x[left], space.y[right])
-    a, b = (
-        replace(side, weights=side.weights[order], codes=side.codes[order], x=side.x[order])
-        for side, order in ((a, left), (b, right))
-    )
+    a, b = a.by_class(), b.by_class()
+    matrix, error = ground_matrix(comparison.space.ground, a.x, b.x)
     return interval_from(replace(comparison, a=a, b=b, populations=(a, b)), matrix, error)
 
 
 def ground_matrix(ground: Ground, x: Array, y: Array) -> tuple[Floats, float]:
     """Return all the costs, and how far below the truth they may be."""
     tiles = ground.tiles(x, y, Precision.DOUBLE if ground == Euclidean(2) else Precision.DIRECT)
-    matrix = np.empty((len(x), len(y)))
-
-    def fill(rows: slice) -> None:
-        np.maximum(tiles.between(tiles.left[rows], tiles.right), 0, out=matrix[rows])
-
-    parallel_map(fill, blocks(len(x), 512), matrix.size * tiles.work, "distances")
+    matrix = tiles.whole()
+    np.maximum(matrix, 0, out=matrix)
     # The product is about a mean of `y`, and no row is further from it than twice the widest pair.
     return matrix, 32 * (x.shape[1] + 16) * EPSILON * float(matrix.max())
 
@@ -88,7 +79,7 @@ def _gaussian_costs(squared: Floats, a: Sample, b: Sample, error: float) -> Clas
     """
     counts, other_counts = (np.bincount(side.codes) for side in (a, b))
     starts = (np.append(0, np.cumsum(side)) for side in (counts, other_counts))
-    weights = (side.weights / np.bincount(side.codes, side.weights)[side.codes] for side in (a, b))
+    weights = (np.concatenate([within for _, within in side.members]) for side in (a, b))
     means, cross, slack = _blocks(squared, *starts, *weights)
     rounding = 4 * EPSILON * (counts[:, None] + other_counts) * means
     slack = 2 * slack + (1 + np.sqrt(np.minimum(counts[:, None], other_counts))) * (

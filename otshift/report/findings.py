@@ -131,9 +131,7 @@ class Ranked(Findings):
         }
 
     def __str__(self) -> str:
-        return "\n".join(
-            [str(self.ranking.summary(most=None)), *map(printable, self.ranking.notes)]
-        )
+        return str(self.ranking.with_notes(self.ranking.summary(most=None)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +150,7 @@ class AllPairs(Findings):
         }
 
     def __str__(self) -> str:
-        return "\n".join([str(self.matrix.summary(most=None)), *map(printable, self.matrix.notes)])
+        return str(self.matrix.with_notes(self.matrix.summary(most=None)))
 
 
 def described(dataset: Dataset) -> str:

@@ -72,6 +72,11 @@ class Workers:
         return cls(backend, count) if count > 1 or not local else cls()
 
     @property
+    def _client(self) -> Any:
+        """Dask's, or else None."""
+        return getattr(self.backend, "client", None)
+
+    @property
     def width(self) -> int:
         """How many tasks run at once."""
         if self.backend is not None or is_alone():
@@ -83,13 +88,13 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._keys and (client := getattr(self.backend, "client", None)):
+        if self._keys and (client := self._client):
             for key in self._keys:
                 client.unpublish_dataset(_title(key))
             client.run(_forget, self._call, on_error="ignore")
 
     def share(self, value: Value) -> Shared[Value]:
-        key, client = (self._call, len(self._keys)), getattr(self.backend, "client", None)
+        key, client = (self._call, len(self._keys)), self._client
         if client is not None:
             import cloudpickle
 
@@ -106,7 +111,7 @@ class Workers:
         from joblib import Parallel, delayed
 
         form = "generator" if self.backend.supports_return_generator else "list"
-        backend = _always_remote(self.backend) if hasattr(self.backend, "client") else self.backend
+        backend = _always_remote(self.backend) if self._client else self.backend
         parallel = Parallel(self.count, backend, return_as=form, pre_dispatch="4 * n_jobs")
         show, results = stage(name, len(tasks)), []
         for result in parallel(delayed(partial(_run, function, task))() for task in tasks):

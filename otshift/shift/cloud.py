@@ -91,6 +91,11 @@ def united(a: Classes, b: Classes, names: tuple[str, str]) -> Classes:
     return b if in_a <= in_b else in_order(in_a | in_b)
 
 
+def marginal_bound(a: Floats, b: Floats, p: float) -> float:
+    """Bound the label shift from below, by the two sides' shares of the same classes."""
+    return float((np.abs(a - b) ** p).sum())
+
+
 def setting(a: Classes, b: Classes) -> str:
     in_a, in_b = set(a), set(b)
     if in_b <= in_a:

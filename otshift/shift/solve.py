@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from otshift.data.adapter import Adapter
 from otshift.data.dataset import Dataset, notes_of
 from otshift.options import SolverOptions, checked_reg, flag, number, value_only
 from otshift.runtime.devices import chosen_device
 from otshift.runtime.progress import progress_bar
 from otshift.runtime.workers import jobs
-from otshift.shift.cloud import Cloud, setting, united
+from otshift.shift.cloud import Cloud, marginal_bound, setting, united
 from otshift.shift.result import LabelShiftResult
 from otshift.shift.simplex import Problem
 
@@ -92,14 +90,14 @@ def solve_label_shift(
             problem.unregularised() if reg is None else problem.entropic(reg, debias)
         )
     shares_a, shares_b = left.shares(classes), right.shares(classes)
-    marginal_bound = float((np.abs(shares_a - shares_b) ** p).sum())
+    bound = marginal_bound(shares_a, shares_b, p)
     return LabelShiftResult(
         shift=upper,
         lower=lower,
         upper=upper,
         setting=setting(left.classes, right.classes),
         classes=classes,
-        marginal_bound=min(marginal_bound, upper) if reg is None else marginal_bound,
+        marginal_bound=min(bound, upper) if reg is None else bound,
         shares=(shares_a, shares_b),
         notes=notes_of((a, b), names),
         _unmatched=problem.unmatched,

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from otshift.arrays import EPSILON, Floats, Integers, row_blocks
+from otshift.arrays import EPSILON, Floats, Integers, blocks, row_blocks
+from otshift.runtime.threads import parallel_map
 
 LOOKUP_WORK = 64  # Reading a kept entry takes about as long as this many operations.
 
@@ -34,6 +35,17 @@ class Tiles:
     dtype: type[np.floating[Any]]
     work: int  # Operations for one entry, roughly.
     proved: bool = True  # No entry exceeds the true cost, in spite of rounding.
+
+    def whole(self) -> Floats:
+        rows, columns = len(self.left), len(self.right)
+        matrix = np.empty((rows, columns), self.dtype)
+
+        def fill(block: slice) -> None:
+            matrix[block] = self.between(self.left[block], self.right)
+
+        height = min(512, max(2**31 // (columns * self.work), 1))
+        parallel_map(fill, blocks(rows, height), matrix.size * self.work, "distances")
+        return matrix
 
     @classmethod
     def looked_up(cls, matrix: Floats, rows: Integers, columns: Integers) -> "Tiles":

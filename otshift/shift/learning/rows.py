@@ -25,7 +25,7 @@ class Rows:
 
 def classes_of(dataset: Dataset, name: str, user: str) -> tuple[Integers, Classes]:
     """Return the class of each row that `Rows` keeps, among the classes that have such rows."""
-    if dataset.y is None or dataset.y.ndim > 1:
+    if dataset.y is None or dataset.has_probabilities:
         has, mend = "no labels", "Pass an (x, y) tuple"
         if dataset.y is not None:
             has, mend = "probability rows", "Pass y.argmax(axis=1)"

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from otshift.arrays import Floats, Integers, blocks
+from otshift.arrays import Floats, Integers
 from otshift.runtime.threads import parallel_map
 from otshift.transport.cost import Cost
 from otshift.transport.ground import LOOKUP_WORK, Precision, Tiles
@@ -81,12 +81,4 @@ def fits_single_precision(cost: Cost) -> bool:
 
 
 def _kept(tiles: Tiles) -> Tiles:
-    rows, columns = len(tiles.left), len(tiles.right)
-    matrix = np.empty((rows, columns), tiles.dtype)
-
-    def fill(block: slice) -> None:
-        matrix[block] = tiles.between(tiles.left[block], tiles.right)
-
-    height = min(512, max(2**31 // (columns * tiles.work), 1))
-    parallel_map(fill, blocks(rows, height), matrix.size * tiles.work, "distances")
-    return Tiles.looked_up(matrix, np.arange(rows), np.arange(columns))
+    return Tiles.looked_up(tiles.whole(), np.arange(len(tiles.left)), np.arange(len(tiles.right)))
