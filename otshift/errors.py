@@ -3,6 +3,11 @@
 import shlex
 from contextvars import ContextVar
 
+EXTRAS = {  # As in pyproject.toml.
+    "dask": ["dask[distributed]>=2024.8"],
+    "embed": ["sentence-transformers>=5", "transformers>=5"],
+}
+
 
 class ConvergenceError(RuntimeError):
     """A solve ended before its interval was as narrow as asked.
@@ -44,4 +49,6 @@ def option(name: str, value: object = ...) -> str:
 
 
 def missing_extra(extra: str, purpose: str) -> ImportError:
-    return ImportError(f'{purpose} needs an extra. In a clone of otshift: pip install ".[{extra}]"')
+    """Name the extra's own packages, which install alike beside a clone, a wheel or a git URL."""
+    packages = " ".join(f'"{requirement}"' for requirement in EXTRAS[extra])
+    return ImportError(f"{purpose} needs the {extra} extra: pip install {packages}")

@@ -125,7 +125,7 @@ def test_a_text_model_by_name(tmp_path, monkeypatch):
         found = load(tmp_path / "texts.csv", "label", embed=embed, batch_size=5).x
         np.testing.assert_allclose(found, expected, atol=1e-5)
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(ImportError, match=r'pip install ".\[embed\]"'):
+    with pytest.raises(ImportError, match='pip install "sentence-transformers'):
         load(tmp_path / "texts.csv", "label", embed=model)
 
 
