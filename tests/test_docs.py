@@ -1,30 +1,111 @@
-"""The code in the README, the docs and the examples runs."""
+"""The code in the README, the docs and the examples runs, and the manual leaves nothing out."""
 
 import re
 import runpy
+import shlex
+import tomllib
+from glob import glob
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+import torch
+from geomloss import SamplesLoss
 
+import otshift
+from otshift.cli.arguments import ABOVE, parser
 from otshift.cli.main import main
+from otshift.errors import EXTRAS, missing_extra
 
 ROOT = Path(__file__).parent.parent
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-    if "```python" in page.read_text("utf-8")
+README, DOCS = ROOT / "README.md", ROOT / "docs"
+PAGES = [README, *sorted(DOCS.glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+COMMANDS = [
+    line
+    for page in PAGES
+    for line in "".join(blocks(page, "sh")).splitlines()
+    if line.startswith("otshift ")
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_pages(page, capsys):
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
+@pytest.fixture
+def named_files(monkeypatch, tmp_path):
+    """Work in a folder that has the files that the commands name."""
+    monkeypatch.chdir(tmp_path)
+    x, y = np.random.default_rng(0).normal(size=(2, 40, 2)), np.arange(40) % 2
+    a, b = (pd.DataFrame(rows, columns=["mass", "size"]).assign(kind=y) for rows in x)
+    a.to_csv("train.csv")
+    b.to_csv("new.csv")
+    b.rename(columns={"kind": "Art"}).to_csv("german.csv", sep=";", decimal=",")
+    a.to_parquet("train.parquet")
+    b.to_parquet("today.parquet")
+    for name, array in {"a": x[0], "b": x[1], "a_labels": y, "b_labels": y}.items():
+        np.save(name, array)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_pages(page, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(page, "python")), {})
     assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.usefixtures("named_files")
+def test_commands(command):
+    words = shlex.split(command, comments=True)[1:]
+    arguments = [part for word in words for part in glob(word) or [word]]
+    chosen = parser().parse_args(arguments)
+    if not (chosen.embed or chosen.scheduler):  # These need a network, so they are only parsed.
+        assert main(arguments) in (0, ABOVE)
+
+
+def test_no_code_escapes_these_tests_under_another_name():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    assert set(re.findall(r"```(\S+)", text)) <= {"python", "sh", "text", "{eval-rst}"}
+
+
+def test_the_index_lists_every_page():
+    listed = re.findall(r"^\| \[.+?\]\((.+?)\)", (DOCS / "index.md").read_text("utf-8"), re.M)
+    assert sorted([*listed, "index.md"]) == sorted(page.name for page in DOCS.glob("*.md"))
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"auto\w+:: otshift\.([\w.]+)", (DOCS / "api.md").read_text("utf-8"))
+    public = [*otshift.__all__, *(f"nn.{name}" for name in otshift.nn.__all__)]
+    assert sorted(listed) == sorted(public)
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_a_missing_extra_names_the_command_that_installs_it(extra):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    command = shlex.split(str(missing_extra(extra, "This")).partition(": ")[2])
+    assert command == ["pip", "install", *project["optional-dependencies"][extra]]
+
+
+def test_the_conversion_from_a_halved_cost():
+    """microsoft/otdd gives geomloss half of the cost, with a blur of the root of `entreg`."""
+    x, y = np.random.default_rng(0).normal(size=(2, 40, 2)), np.arange(40) % 2
+    x[1, y == 1] += 1
+    with_means = (np.hstack([rows, rows.reshape(20, 2, 2).mean(axis=0)[y]]) for rows in x)
+    entreg = 0.5
+    theirs = SamplesLoss(blur=entreg**0.5, scaling=0.995)(*map(torch.tensor, with_means))
+    ours = otshift.otdd((x[0], y), (x[1], y), "means", reg=2 * entreg)
+    assert ours**2 / 2 == pytest.approx(theirs.item(), rel=3e-3)
 
 
 def test_the_demo_prints_what_the_readme_shows(capsys):
     assert main(["demo"]) == 0
-    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1]
+    shown = blocks(README, "text")[0]
     pages = capsys.readouterr().out, shown
     assert pages[0].splitlines()[:3] == shown.splitlines()[:3]
     for name in ("OTDD", "Label shift"):
