@@ -10,7 +10,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 myst_heading_anchors = 3
 highlight_language = "text"
-smartquotes = False  # Quotes mark the strings that options take.
+smartquotes_action = "D"  # Dashes only: straight quotes mark the strings that options take.
 
 default_role = "literal"  # Docstrings quote code as Markdown does.
 autodoc_member_order = "bysource"
