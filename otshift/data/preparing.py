@@ -16,6 +16,7 @@ from otshift.data.names import Columns, Indicator, are_comparable, key, matched,
 from otshift.data.sampling import stratified
 from otshift.errors import option
 from otshift.options import flag, positive
+from otshift.runtime.blas import single_threaded_blas
 from otshift.runtime.devices import Array, beside, is_tensor, on_host
 
 CLUSTERED_ROWS = 20_000
@@ -152,6 +153,7 @@ def _clustered(dataset: Dataset, clusters: int, seed: int) -> Dataset:
     rows, weights = stratified(dataset, max(CLUSTERED_ROWS, 20 * clusters), seed, dataset.name)
     points, copies = np.unique(x[rows], axis=0, return_inverse=True)  # In an order of their own.
     model = KMeans(min(clusters, len(points)), n_init=3, random_state=seed % 2**32)
-    model.fit(points, sample_weight=np.bincount(copies.ravel(), weights))
-    y = np.concatenate([model.predict(x[part]) for part in row_blocks(len(x), x.width // 32)])
+    with single_threaded_blas():  # It would limit BLAS itself, and race with other threads' calls.
+        model.fit(points, sample_weight=np.bincount(copies.ravel(), weights))
+        y = np.concatenate([model.predict(x[part]) for part in row_blocks(len(x), x.width // 32)])
     return dataset.with_labels(y, f"labelled by k-means, with {model.n_clusters} clusters")

@@ -9,6 +9,8 @@ from typing import Any
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
+import otshift.runtime.forking  # noqa: F401  Any call that computes must leave forks safe.
+
 
 class _Hold:
     """Counts the calls that need some libraries on one thread. The last to leave restores them."""

@@ -1,5 +1,6 @@
 """Independent tasks on threads, one BLAS thread each, stopped promptly by Ctrl-C."""
 
+import ctypes
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
@@ -16,15 +17,46 @@ Result = TypeVar("Result")
 # Below this many floating-point operations, starting threads costs more than it saves.
 THREADED_WORK = 1e8
 
-_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+
+class _Cancellation:
+    """Tells the tasks of one call to stop."""
+
+    def __init__(self) -> None:
+        self.is_set, self.lock = False, threading.Lock()
+        self.foreign: set[int] = set()  # The threads that are in code with no checkpoints.
+
+    def set(self) -> None:
+        with self.lock:
+            self.is_set = True
+            stop = ctypes.py_object(SystemExit)  # A grid search would go on after an `Exception`.
+            for thread in self.foreign:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), stop)
+
+
+_cancelled: ContextVar[_Cancellation | None] = ContextVar("cancelled", default=None)
 thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
 def checkpoint() -> None:
     """Stop this task if the call that started it has failed or been interrupted."""
     cancelled = _cancelled.get()
-    if cancelled is not None and cancelled.is_set():
+    if cancelled is not None and cancelled.is_set:
         raise CancelledError
+
+
+def interruptibly(function: Callable[[Task], Result], task: Task) -> Result:
+    """Call code that has no checkpoints. If this task is cancelled, it stops as on Ctrl-C."""
+    cancelled, thread = _cancelled.get(), threading.get_ident()
+    if cancelled is None:
+        return function(task)
+    try:
+        with cancelled.lock:
+            checkpoint()
+            cancelled.foreign.add(thread)
+        return function(task)
+    finally:
+        with cancelled.lock:
+            cancelled.foreign.discard(thread)
 
 
 def is_alone() -> bool:
@@ -34,7 +66,7 @@ def is_alone() -> bool:
 
 @contextmanager
 def alone() -> Iterator[None]:
-    token = _cancelled.set(threading.Event())
+    token = _cancelled.set(_Cancellation())
     try:
         yield
     finally:
@@ -70,7 +102,7 @@ def parallel_map(
 
 def _on_threads(run: Callable[[], None], most: int, tick: Callable[[], None]) -> None:
     """Call `run` on each thread. The caller only waits, in short spells, so it hears Ctrl-C."""
-    cancelled = threading.Event()
+    cancelled = _Cancellation()
 
     def work() -> None:
         _cancelled.set(cancelled)

@@ -112,7 +112,8 @@ class Workers:
 
         form = "generator" if self.backend.supports_return_generator else "list"
         backend = _always_remote(self.backend) if self._client else self.backend
-        parallel = Parallel(self.count, backend, return_as=form, pre_dispatch="4 * n_jobs")
+        ahead = self.count * (4 if self._client else 2)  # With more, loky trips up on Ctrl-C.
+        parallel = Parallel(self.count, backend, return_as=form, pre_dispatch=ahead)
         show, results = stage(name, len(tasks)), []
         for result in parallel(delayed(partial(_run, function, task))() for task in tasks):
             results.append(result)

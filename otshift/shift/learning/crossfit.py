@@ -1,5 +1,6 @@
 """Fitting a copy of a classifier without each fold."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.dummy import DummyClassifier
 from otshift.arrays import Floats, Integers
 from otshift.data.labels import Classes
 from otshift.runtime.blas import single_threaded_blas
+from otshift.runtime.randomness import own_randomness
 from otshift.shift.learning.folds import Folds
 from otshift.shift.learning.model import Model, framed
 from otshift.shift.learning.rows import Rows
@@ -35,8 +37,9 @@ def cross_fit(
         probabilities[held_out] = model(rows.x[held_out])
         return model
 
-    values = 0 if shares_a_generator(template) else rows.x.size
-    with single_threaded_blas():
+    in_turn = shares_a_generator(template)  # Also with the fits of calls on other threads.
+    values = 0 if in_turn else rows.x.size
+    with own_randomness(0) if in_turn else nullcontext(), single_threaded_blas():
         return side_by_side(fit, range(len(folds)), values, "classifier"), probabilities
 
 

@@ -4,15 +4,12 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from otshift.runtime.blas import single_threaded_blas
-from otshift.runtime.threads import parallel_map
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from otshift.runtime.threads import Result, Task, interruptibly, parallel_map
 
 SMALL = 200_000  # On fewer feature values, a model mostly holds the GIL, and threads lose.
 
@@ -26,7 +23,7 @@ def side_by_side(
 
     def limited(task: Task) -> Result:
         with _openmp().limit(limits=-(-cores // len(tasks))):  # A limit for this thread alone.
-            return function(task)
+            return interruptibly(function, task)
 
     # scikit-learn saves and restores the warning filters, which on threads can leave one behind.
     with single_threaded_blas() as cores, warnings.catch_warnings():
