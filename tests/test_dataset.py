@@ -169,9 +169,3 @@ def test_a_copy_is_as_frozen_as_the_original():
     value, copy = otdd(dataset, B), deepcopy(dataset)
     assert otdd(copy, B) == value
     assert not any(array.flags.writeable for array in (copy.x, copy.y, copy.weights))
-
-
-def test_too_many_classes_are_refused():
-    x, y = np.zeros((40_000, 1)), np.arange(40_000) // 2
-    with pytest.raises(ValueError, match="20000 by 20000 classes"):
-        otdd((x, y), (x, y))

@@ -10,6 +10,7 @@ import numpy as np
 from otshift.analysis.measures import Measure, by_name, interval_of, measure_for
 from otshift.arrays import Floats
 from otshift.data.dataset import Dataset, notes_of
+from otshift.data.limits import check_matrix
 from otshift.data.table import SHOWN, ClassTable
 from otshift.display.summary import Summarised, Summary, as_frame, grid
 from otshift.runtime.progress import progress_bar
@@ -86,6 +87,7 @@ def pairwise(datasets: Any, *, measure: str = "otdd", **options: Any) -> Distanc
     """
     chosen, reading = measure_for(measure, options)
     named = by_name(datasets, "datasets")
+    check_matrix(len(named))
     with progress_bar(chosen.options.progress), jobs(chosen.options.n_jobs):
         sides = chosen.read({str(name): data for name, data in named.items()}, reading)
         bounds = _bounds(chosen, sides)

@@ -8,8 +8,9 @@ import numpy as np
 
 from otshift.analysis.measures import Distance, Interval, Measure, measure_for
 from otshift.arrays import Floats
-from otshift.data.adapter import check_spelling
+from otshift.data.adapter import check_spelling, foreseen
 from otshift.data.dataset import Dataset, notes_of
+from otshift.data.limits import check_pool
 from otshift.data.pooling import pooled
 from otshift.display.summary import Summarised, Summary
 from otshift.distance.request import Request
@@ -106,6 +107,7 @@ def permutation_test(
         raise ValueError(f"{option('n_permutations')} takes a whole number from 1, not None.")
     if isinstance(chosen, Distance):
         check_fair(chosen.request)
+        check_pool(foreseen({"a": a, "b": b}, reading))
     elif options.get("labeler") is not None:
         _check_labeler(options["labeler"])
     with progress_bar(chosen.options.progress), jobs(chosen.options.n_jobs):

@@ -2,40 +2,36 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from otshift.cli.arguments import DISTANCE, FOR_ALL, PER_FILE
-from otshift.data import preparing
 from otshift.data.adapter import Adapter, check_spelling
 from otshift.data.dataset import Dataset
 from otshift.errors import option
-from otshift.options import checked_seed, choice, positive, with_defaults
+from otshift.options import choice, positive, with_defaults
 from otshift.report.findings import AllPairs, Comparison, Findings, Priors, Ranked
 from otshift.runtime.progress import progress_bar
 from otshift.shift.cloud import united
+
+if TYPE_CHECKING:
+    from otshift.distance.request import Request
 
 FOR_LABEL_SHIFT = ("p", "tol", "device", "random_state")
 
 
 def compare(chosen: Namespace) -> Findings:
-    from otshift.distance.request import Request
-    from otshift.distance.solve import solve_otdd
-
     settings = {"method": "gaussian", **_given(chosen, DISTANCE)}
-    request = Request.checked(with_defaults(solve_otdd, {**settings, "n_jobs": chosen.n_jobs}))
+    request = _request(settings, chosen.n_jobs)
     splits = positive("permutations", chosen.permutations) or (199 if chosen.test else 0)
     if splits:
         from otshift.analysis.permutation import check_fair
 
         check_fair(request)
     sides, options, overrides = _inputs(chosen)
-    optional = "ab" if request.labels_optional else ""
     with progress_bar(True):
-        a, b = preparing.comparable(
-            sides, options, request.standardize, optional_labels=optional, overrides=overrides
-        )
+        a, b = request.comparable(sides, options, overrides=overrides)
     a.name, b.name = _short_names(chosen.files)
     return _compared(a, b, settings, splits, chosen.n_jobs)
 
@@ -113,6 +109,13 @@ def excesses(findings: Findings, chosen: Namespace) -> list[str]:
     return messages
 
 
+def _request(settings: dict[str, Any], n_jobs: int | None) -> "Request":
+    from otshift.distance.request import Request
+    from otshift.distance.solve import solve_otdd
+
+    return Request.checked(with_defaults(solve_otdd, {**settings, "n_jobs": n_jobs}))
+
+
 def _compared(
     a: Dataset, b: Dataset, settings: dict[str, Any], splits: int, n_jobs: int | None
 ) -> Comparison:
@@ -128,8 +131,7 @@ def _compared(
         from otshift.analysis.permutation import permutation_test
 
         test = permutation_test(a, b, n_permutations=splits, **options)
-    clusters = preparing.checked_clusters(options.pop("pseudo_labels", False))
-    a, b = preparing.pseudo_labelled([a, b], clusters, checked_seed(settings.get("random_state")))
+    a, b = _request(settings, n_jobs).labelled([a, b])  # The findings describe these.
     return Comparison(settings, a, b, solve_otdd(a, b, **options), shift, no_shift, test)
 
 

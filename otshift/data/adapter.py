@@ -1,18 +1,24 @@
 """The one way in: whatever users pass for a dataset becomes a `Dataset` here."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence, Sized
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from otshift.data.dataset import Dataset
 from otshift.data.embedding import Embedding
 from otshift.data.intake import Intake, name_of, naming
+from otshift.data.lazy import is_dense_floats
+from otshift.data.limits import Size
 from otshift.data.names import Columns, find
 from otshift.data.reading import DEFAULTS, Reading, is_path
 from otshift.data.sources.opening import SUFFIXES, is_array
 from otshift.data.sources.source import Bare, Matrix, Source
+from otshift.data.sources.stored import mapped
 from otshift.data.spelling import check_case
 from otshift.data.values import depth, length
 from otshift.errors import option
@@ -198,6 +204,23 @@ class Adapter:
                 f"Dataset {name!r}: it has {count} rows of features but {len(dataset)} labels."
             )
         return dataset
+
+
+def foreseen(sides: Mapping[str, Any], options: Mapping[str, Any]) -> list[Size]:
+    """Return the sizes of arrays and of large `.npy` files, whose reading alone could take long.
+
+    Anything else counts as empty, and so does everything if options could change its shape.
+    """
+    plain = all(value is None for value in options.values())
+    sizes = []
+    for argument, data in sides.items():
+        x = data[0] if _is_pair(data) else data
+        name, x = name_of(x) or argument, mapped(Path(x).expanduser()) if is_path(x) else x
+        if plain and isinstance(x, np.ndarray) and x.ndim and x.dtype.kind in "biuf":
+            sizes.append(Size(name, len(x), math.prod(x.shape[1:]), lazy=not is_dense_floats(x)))
+        else:
+            sizes.append(Size(name, 0))
+    return sizes
 
 
 def check_spelling(*datasets: Dataset) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from otshift.arrays import row_blocks
 from otshift.data.features import as_numpy, is_sparse
 from otshift.data.lazy import float_type
+from otshift.data.limits import check_dense
 from otshift.data.values import check_shapes
 
 
@@ -29,6 +30,7 @@ class RowBuffer:
         dtype = float_type(*{column.dtype for column in columns}, self._x.dtype)
         end = self._filled + count
         if not self._filled:
+            check_dense(max(self._expected, end), width, dtype)
             self._x = np.empty((max(self._expected, end), width), dtype)
         elif dtype != self._x.dtype:
             self._x = self._x.astype(dtype)

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from otshift.data.labels import Classes, Coded, as_array, encoded, is_no_label
+from otshift.data.limits import check_dense
 from otshift.data.names import Indicator, key
 from otshift.data.reading import Reading
 from otshift.data.sources.source import Source
 from otshift.data.spelling import as_typed, check_case, is_no_value
 from otshift.data.values import NUMBERS, arrow_kind, as_numbers, is_arrow
+from otshift.errors import option
 
 Part = Coded | np.ndarray  # An array may also be rows of probabilities.
 
@@ -89,6 +91,8 @@ def one_hot(x: np.ndarray, columns: dict[Hashable, Coded]) -> tuple[np.ndarray, 
     coded = {column: encoded(values) for column, values in columns.items()}
     names = [Indicator.of(column, v) for column, (_, found) in coded.items() for v in found]
     start = x.shape[1]
+    mend = f"Leave IDs and other columns of many categories out with {option('drop')}"
+    check_dense(len(x), start + len(names), x.dtype, mend)
     wider = np.zeros((len(x), start + len(names)), x.dtype)
     wider[:, :start] = x
     for codes, categories in coded.values():

@@ -17,8 +17,10 @@ from otshift.data.features import (
 from otshift.data.intake import Intake, name_of, naming
 from otshift.data.labels import Classes, read_labels
 from otshift.data.lazy import LazyRows
+from otshift.data.limits import Size, check_rows
 from otshift.data.names import Columns
 from otshift.data.reading import Reading
+from otshift.data.values import depth, length
 from otshift.runtime.devices import HOST, Array, device_of
 
 Value = TypeVar("Value")
@@ -97,6 +99,8 @@ class Dataset:
         self._label_device = device_of(contents.y)
         self.row_shape: tuple[int, ...] = ()
         self.columns, self.notes, self.typed = contents.columns, contents.notes, contents.typed
+        for part in (contents.x, contents.y):
+            check_rows(length(part) if depth(part) or isinstance(part, range) else 0)
         if contents.x is not None:
             self._x, self.row_shape = as_features(contents.x)
             if not contents.checked:
@@ -209,6 +213,14 @@ class Dataset:
         other = copy.copy(self)
         (other._y, other._classes), other.notes = read_labels(y, np.unique(y)), (*self.notes, note)
         return other
+
+
+def size_of(dataset: Dataset, name: str) -> Size:
+    """Rows of weight 0 do not count. Once anything is remembered, dense features may be too."""
+    x, rows = dataset.stored, int(np.count_nonzero(dataset.weights))
+    lazy = isinstance(x, LazyRows) and not dataset._memory
+    columns = 0 if x is None else x.shape[1]
+    return Size(dataset.name or name, rows, columns, len(dataset.classes), lazy)
 
 
 def notes_of(datasets: Iterable[Dataset], names: Iterable[Hashable]) -> tuple[str, ...]:

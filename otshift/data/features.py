@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from otshift.arrays import Floats, row_blocks
-from otshift.data.lazy import LazyRows, dense_floats
+from otshift.data.lazy import LazyRows, dense_floats, is_dense_floats
 from otshift.data.names import Columns, named
 from otshift.runtime.devices import HOST, Array, device_of, is_tensor, namespace, on_host
 from otshift.runtime.imports import loaded
@@ -69,7 +69,7 @@ def as_features(values: Any) -> tuple[Array, tuple[int, ...]]:
     if is_sparse(values) and values.ndim == 2 and values.dtype.kind in "biuf":
         return LazyRows(values.tocsr(copy=True), values.shape[1]), values.shape[1:]
     mapped = isinstance(values, np.memmap) and values.ndim and values.dtype.kind in "biuf"
-    if mapped and not (values.flags.c_contiguous and values.dtype in (np.float32, np.float64)):
+    if mapped and not is_dense_floats(values):
         return LazyRows(values, math.prod(values.shape[1:])), values.shape[1:]
     if device_of(values) == HOST or values.ndim == 0 or values.is_complex() or values.is_sparse:
         x: Array = as_floats(values, "the features")

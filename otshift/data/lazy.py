@@ -1,5 +1,6 @@
 """Features that stay as they are stored, and become floats a few rows at a time."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,12 +8,20 @@ from typing import Any
 import numpy as np
 
 from otshift.arrays import Floats, Integers, row_blocks
+from otshift.data.limits import check_dense
 
 
 def dense_floats(block: Any) -> Floats:
     """Return numbers as float32 if their type fits in it exactly, and otherwise as float64."""
-    block = block.toarray() if hasattr(block, "toarray") else block
-    return np.ascontiguousarray(block, float_type(block.dtype))
+    dtype, sparse = float_type(block.dtype), hasattr(block, "toarray")
+    if sparse or not is_dense_floats(block):
+        check_dense(block.shape[0], math.prod(block.shape[1:]), dtype)
+    return np.ascontiguousarray(block.toarray() if sparse else block, dtype)
+
+
+def is_dense_floats(x: np.ndarray) -> bool:
+    """Tell whether an array serves as features with no copy."""
+    return x.flags.c_contiguous and x.dtype in (np.float32, np.float64)
 
 
 def float_type(*dtypes: np.dtype[Any]) -> type[np.floating[Any]]:
@@ -44,13 +53,9 @@ class LazyRows:
         return block.reshape(len(block), self.width)
 
     def whole(self) -> Floats:
-        try:
-            x = np.empty(self.shape, self[:1].dtype)
-        except MemoryError:
-            raise MemoryError(
-                f"{len(self):,} rows of {self.width:,} columns do not fit in memory as a dense "
-                "array. Reduce the columns with embed=, or the rows with max_samples=."
-            ) from None
+        dtype = self[:1].dtype
+        check_dense(*self.shape, dtype)
+        x = np.empty(self.shape, dtype)
         for rows in row_blocks(len(self), self.width // 8):
             x[rows] = self[rows]
         x.flags.writeable = False

@@ -4,8 +4,9 @@ import numpy as np
 
 from otshift.arrays import row_blocks
 from otshift.data.contents import Contents
-from otshift.data.dataset import Dataset
+from otshift.data.dataset import Dataset, size_of
 from otshift.data.labels import Classes, Coded
+from otshift.data.limits import check_pool
 from otshift.runtime.devices import beside, on_host
 
 
@@ -15,6 +16,7 @@ def pooled(a: Dataset, b: Dataset, classes: Classes | None) -> Dataset:
     Each side's weights get a geometric mean of 1. A few heavy rows would sway the plain mean, and
     all other weights would then tell which side they came from.
     """
+    check_pool([size_of(a, "a"), size_of(b, "b")])
     sides = [(side, np.flatnonzero(side.weights)) for side in (a, b)]
     own = [side.weights[rows] for side, rows in sides]
     weights = np.concatenate([part / np.exp(np.log(part).mean()) for part in own])

@@ -8,8 +8,6 @@ from otshift.distance.metric import METRICS
 from otshift.errors import on_command_line, option
 from otshift.options import choice
 
-MOST_CLASS_PAIRS = 10**8
-
 
 def check_options(method: str, p: int, metric: Any, label_weight: float, has_table: bool) -> None:
     choice("method", method, METHODS)
@@ -37,9 +35,3 @@ def check_datasets(datasets: list[Dataset], names: list[str], needs_labels: bool
                 f"Dataset {name!r} has probability rows, but the OTDD needs one class for each "
                 "row, such as y.argmax(axis=1)."
             )
-    *_, fewer, most = sorted([0, *(len(dataset.classes) for dataset in datasets)])
-    if fewer * most > MOST_CLASS_PAIRS:
-        raise ValueError(
-            f"{most} by {fewer} classes is past the limit of "
-            f"{MOST_CLASS_PAIRS:,} pairs. Merge some classes."
-        )

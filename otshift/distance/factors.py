@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from otshift.arrays import EPSILON, Floats, Integers, alike
+from otshift.data.limits import check_factors
 from otshift.distance.sample import BLOCK_ROWS, Sample
 from otshift.runtime.devices import Array, namespace, on_host
 from otshift.runtime.threads import parallel_map
@@ -41,7 +42,9 @@ class Stack:
 def stacked_factors(sample: Sample) -> list[Stack]:
     """Factor every class that is not a single point."""
     counts = np.bincount(sample.codes)
-    heights = np.minimum(counts, np.count_nonzero(sample.moments.variances, axis=1))
+    widths = np.count_nonzero(sample.moments.variances, axis=1)
+    heights = np.minimum(counts, widths)
+    check_factors(int(heights @ widths))
     work = float(counts @ heights) * sample.x.shape[1]
     groups = alike(heights, STACK_ROWS)
     return parallel_map(lambda group: _stack(sample, group), groups, work, "covariances")

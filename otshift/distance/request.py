@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from otshift.data import preparing
-from otshift.data.dataset import Dataset
+from otshift.data.adapter import foreseen
+from otshift.data.dataset import Dataset, size_of
+from otshift.data.limits import Size, check_distance
 from otshift.distance.checks import check_datasets, check_options
 from otshift.distance.class_costs import as_given
 from otshift.distance.comparison import Comparison
@@ -63,20 +65,33 @@ class Request:
         quantity = method, p, metric, *weights, table, reg, debias
         return cls(*quantity, *preparation, given["device"], options)
 
-    @property
-    def labels_optional(self) -> bool:
-        return bool(self.pseudo_labels) or not self.label_weight
-
     def read(self, sides: Mapping[str, Any], reading: Mapping[str, Any]) -> list[Dataset]:
         """Return datasets that can all be compared with each other."""
-        optional = list(sides) if self.labels_optional else []
-        datasets = preparing.comparable(sides, reading, self.standardize, optional_labels=optional)
+        datasets = self.comparable(sides, reading)
         if not callable(self.metric):
             datasets = preparing.without_empty_columns(datasets)
-        datasets = preparing.pseudo_labelled(datasets, self.pseudo_labels, self.options.seed)
+        sizes = [
+            size._replace(classes=size.classes or min(self.pseudo_labels, size.rows))
+            for size in map(size_of, datasets, sides)
+        ]
+        self._check_sizes(sizes, self.device_for(*datasets))
+        datasets = self.labelled(datasets)
         names = [dataset.name or name for dataset, name in zip(datasets, sides, strict=True)]
         check_datasets(datasets, names, needs_labels=self.label_weight > 0)
         return datasets
+
+    def comparable(
+        self, sides: Mapping[str, Any], reading: Mapping[str, Any], **opening: Any
+    ) -> list[Dataset]:
+        """The first step of `read`, after which datasets still have only their own labels."""
+        self._check_sizes(foreseen(sides, reading), self.device_for())
+        optional = list(sides) if self.pseudo_labels or not self.label_weight else []
+        return preparing.comparable(
+            sides, reading, self.standardize, optional_labels=optional, **opening
+        )
+
+    def labelled(self, datasets: list[Dataset]) -> list[Dataset]:
+        return preparing.pseudo_labelled(datasets, self.pseudo_labels, self.options.seed)
 
     def device_for(self, *datasets: Dataset) -> str:
         places = (dataset.device for dataset in datasets)
@@ -89,6 +104,7 @@ class Request:
         Without `reg`, its solve may end once the distance is proved to be above `cut`.
         """
         names = a.name or "a", b.name or "b"
+        self._check_sizes(list(map(size_of, (a, b), names)), self.device_for(a, b))
         (left, right), populations = self._samples(a, b, names)
         table = self.class_costs
         given = None if table is None else as_given(table, left.classes, right.classes)
@@ -109,6 +125,13 @@ class Request:
                 tolerance,
                 self.options,
             )
+
+    def _check_sizes(self, sizes: list[Size], device: str) -> None:
+        """Every call compares its first dataset with each of the others."""
+        debiased = self.reg is not None and self.debias
+        copied = device == HOST and self.feature_weight > 0 and not callable(self.metric)
+        for other in sizes[1:]:
+            check_distance((sizes[0], other), self.max_samples, debiased, copied)
 
     def _samples(
         self, a: Dataset, b: Dataset, names: tuple[str, str]

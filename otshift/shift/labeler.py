@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.utils.validation import has_fit_parameter
 
-from otshift.data.adapter import UNLABELLED, Adapter, check_spelling
-from otshift.data.dataset import Dataset
+from otshift.data.adapter import UNLABELLED, Adapter, check_spelling, foreseen
+from otshift.data.dataset import Dataset, size_of
+from otshift.data.limits import check_labeler
 from otshift.data.preparing import comparable
 from otshift.shift.learning.calibration import Calibration
 from otshift.shift.learning.crossfit import cross_fit
@@ -30,6 +31,7 @@ def relabelled(
     fitted = [name for name, one in labelers.items() if is_fitted(one, "labeler")]
     if standardize and fitted:
         raise ValueError(ALREADY_FITTED)
+    check_labeler(foreseen(sides, reading))
     if standardize or (fitted and len(set(map(id, labelers.values()))) == 1):
         datasets = comparable(sides, reading, standardize, optional_labels=fitted)
     else:  # Each side has a model of its own, so their columns may differ.
@@ -37,6 +39,7 @@ def relabelled(
         align = adapter.reading.embed is not None
         datasets = adapter.with_features(sides, optional_labels=fitted, align=align)
     check_spelling(*datasets)
+    check_labeler(list(map(size_of, datasets, sides)))
     jobs = [(dataset, *side) for dataset, side in zip(datasets, labelers.items(), strict=True)]
     for job in jobs:
         _check(*job)

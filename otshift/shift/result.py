@@ -9,6 +9,7 @@ import numpy as np
 
 from otshift.arrays import EPSILON, Floats
 from otshift.data.labels import Classes
+from otshift.data.limits import check_class_pairs
 from otshift.data.table import ClassTable
 from otshift.display.summary import Summarised, Summary, proved
 from otshift.shift.simplex import Shift
@@ -93,6 +94,7 @@ class LabelShiftResult(Summarised):
 
     @cached_property
     def class_flow(self) -> ClassTable:
+        check_class_pairs(len(self.classes), len(self.classes))
         return ClassTable(self._flow(), self.classes, self.classes)
 
     def __float__(self) -> float:

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from otshift.arrays import EPSILON, Floats, row_blocks, variance
 from otshift.data.labels import Classes
+from otshift.data.limits import check_shift
 from otshift.options import SolverOptions
 from otshift.runtime.blas import single_threaded_blas
 from otshift.runtime.devices import placed, plain_precision
@@ -51,13 +52,19 @@ class Problem:
     def unregularised(self) -> Shift:
         if self.is_hard:
             return self._between_vertices()
+        self._check_size(debiased=False)
         return self._solved(partial(solve, options=self.options.without_entropy()))
 
     def entropic(self, reg: float, debias: bool) -> Shift:
         from otshift.transport.divergence import Within, solve_entropic
 
+        self._check_size(debias)
         within = Within(self._own_cost(self.a), self._own_cost(self.b)) if debias else None
         return self._solved(partial(solve_entropic, reg=reg, options=self.options, within=within))
+
+    def _check_size(self, debiased: bool) -> None:
+        points = len(self.a.masses), len(self.b.masses)
+        check_shift(points, 0 if self.is_hard else len(self.classes), debiased)
 
     def _between_vertices(self) -> Shift:
         """Solve for hard labels: all distinct vertices are 2 apart, so shared mass stays."""

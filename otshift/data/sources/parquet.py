@@ -11,6 +11,7 @@ from pyarrow.parquet import ParquetFile
 
 from otshift.arrays import Floats, blocks
 from otshift.data.lazy import float_type
+from otshift.data.limits import check_dense
 from otshift.data.sources.source import BATCH_CELLS, Batch, Source
 from otshift.data.values import arrow_kind, is_plain_number
 from otshift.runtime.threads import parallel_map
@@ -52,6 +53,7 @@ class Parquet(Source):
         if not all(map(is_plain_number, types)) or "halffloat" in map(str, types):
             return None
         dtype = float_type(*(np.dtype(own.to_pandas_dtype()) for own in types))
+        check_dense(self.length or 0, len(names), dtype)
         x = np.empty((self.length or 0, len(names)), dtype)
 
         def read(stripe: slice) -> None:

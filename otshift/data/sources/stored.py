@@ -1,7 +1,7 @@
 """numpy's files, which are never unpickled."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -9,6 +9,14 @@ from zipfile import BadZipFile
 import numpy as np
 
 MAPPED_BYTES = 2**28  # A larger .npy file is memory-mapped.
+
+
+def mapped(path: Path) -> np.ndarray | None:
+    """Return None unless this is a large `.npy` file. One that is broken is left to `read_npy`."""
+    with suppress(OSError, ValueError):
+        if path.suffix.lower() == ".npy" and path.stat().st_size > MAPPED_BYTES:
+            return read_npy(path)
+    return None
 
 
 def read_npy(path: Path) -> np.ndarray:

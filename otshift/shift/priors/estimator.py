@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from otshift.arrays import Floats, effective_rows
-from otshift.data.adapter import Adapter
-from otshift.data.dataset import notes_of
+from otshift.data.adapter import Adapter, foreseen
+from otshift.data.dataset import notes_of, size_of
 from otshift.data.labels import Classes, describe
 from otshift.data.layout import Layout
+from otshift.data.limits import check_priors
 from otshift.data.preparing import comparable
 from otshift.options import checked_seed, choice, flag
 from otshift.runtime.blas import single_threaded_blas
@@ -29,8 +30,6 @@ from otshift.shift.priors.predictions import (
     source_classes,
 )
 from otshift.shift.priors.result import PriorEstimate
-
-MOST_CLASSES = 2000
 
 
 def estimate_priors(
@@ -91,6 +90,7 @@ def estimate_priors(
         and (precomputed or is_fitted(classifier, "classifier"))
     ):
         raise ValueError(ALREADY_FITTED)
+    check_priors(2, *foreseen(sides, reading))
     with progress_bar(flag("progress", progress)):
         if not precomputed:
             source, target = comparable(sides, reading, standardize, unlabelled=["target"])
@@ -98,6 +98,8 @@ def estimate_priors(
             source, target = Adapter(reading).with_features(
                 sides, unlabelled=["target"], align=False
             )
+    classes = len(source_classes(source, classifier)[1])
+    check_priors(classes, *map(size_of, (source, target), sides))  # Before the fit.
     estimator = PriorEstimator(
         source, classifier=classifier, random_state=random_state, progress=progress
     )
@@ -128,6 +130,7 @@ class PriorEstimator:
         [source] = self._adapter.with_features({"source": source})
         self._notes = notes_of([source], [source.name or "source"])
         y, self.classes = source_classes(source, classifier)
+        check_priors(len(self.classes), source=size_of(source, "source"))
         self._reader = Reader(Layout.of(source, "source"), self.classes, is_precomputed(classifier))
         rows = self._reader.rows(source, "source")
         folds = Folds.of(rows.x, y, rows.weights, seed)
@@ -148,6 +151,7 @@ class PriorEstimator:
             align=not self._reader.precomputed,
             overrides={"target": reading},
         )
+        check_priors(len(self.classes), target=size_of(target, "target"))
         source, rows = self._source, self._reader.rows(target, "target")
         with single_threaded_blas():
             assignment = source.folds.assign(rows.x, rows.weights)
@@ -179,11 +183,6 @@ class PriorEstimator:
 
 
 def _check_sizes(labels: Labels, classes: Classes, name: str) -> None:
-    if not 2 <= len(classes) <= MOST_CLASSES:
-        raise ValueError(
-            f"Priors can be estimated for 2 to {MOST_CLASSES:,} classes, but Dataset {name!r} has "
-            f"{len(classes):,}."
-        )
     if (small := np.flatnonzero(labels.sizes < 1.01)).size:
         raise ValueError(
             f"Dataset {name!r} has too little data: each class needs at least 2 distinct rows that "
