@@ -226,6 +226,18 @@ def test_a_sample_is_seeded_and_only_taken_if_needed():
             otdd(A, B, max_samples=most)
 
 
+@pytest.mark.parametrize(("kept", "options"), [(5, {"max_samples": 30}), (4, {"pseudo_labels": 9})])
+def test_the_order_of_named_columns_changes_no_sample(kept, options):
+    a, b = (pd.DataFrame(x, columns=list("srqp")).assign(label=y) for x, y in (A, B))
+    a, b = a.iloc[:, :kept], b[["q", "label", "s", "p", "r"]]
+    options = {**options, "label": "label", "tol": 1e-9}
+    assert otdd(a, b, **options) == pytest.approx(otdd(b, a, **options), rel=1e-5)
+
+
+def test_a_frame_and_its_array_give_the_same_sample():
+    assert otdd((pd.DataFrame(X, columns=list("srqp")), Y), A, max_samples=30) < 1e-5
+
+
 def test_a_sample_of_repeated_rows_keeps_their_proportions():
     x = np.repeat([0.0, 1, 2], [500, 300, 200])
     rows = solve_otdd(x, x, label_weight=0, max_samples=100).rows[0]

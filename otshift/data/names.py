@@ -90,6 +90,19 @@ def are_comparable(these: Columns, those: Columns) -> bool:
     return in_words or set(map(key, these)) == set(map(key, those))
 
 
+def common_order(*sides: Columns) -> tuple[int, ...]:
+    """Return the places of aligned columns in an order that no side's own order affects.
+
+    It is empty if they are in that order already, or are not all matched by name.
+    """
+    keys, *others = (list(map(key, columns)) for columns in sides)
+    if any(other != keys for other in others):
+        return ()
+    ranks = [(len(text), text, str(name)) for text, name in zip(keys, sides[0], strict=True)]
+    order = sorted(range(len(ranks)), key=ranks.__getitem__)  # "x9" comes before "x10".
+    return () if order == sorted(order) else tuple(order)
+
+
 def describe_columns(names: Sequence[Hashable], most: int = 5) -> str:
     listed = ", ".join(repr(name)[:60] for name in names[:most])
     more = f" and {len(names) - most} more" if len(names) > most else ""

@@ -12,8 +12,16 @@ from otshift.data.dataset import Dataset
 from otshift.data.features import is_sparse
 from otshift.data.layout import Layout, check_same_layout
 from otshift.data.lazy import LazyRows
-from otshift.data.names import Columns, Indicator, are_comparable, key, matched, without_indicators
-from otshift.data.sampling import stratified
+from otshift.data.names import (
+    Columns,
+    Indicator,
+    are_comparable,
+    common_order,
+    key,
+    matched,
+    without_indicators,
+)
+from otshift.data.sampling import host_rows, stratified
 from otshift.errors import option
 from otshift.options import flag, positive
 from otshift.runtime.blas import single_threaded_blas
@@ -143,14 +151,17 @@ def pseudo_labelled(datasets: list[Dataset], clusters: int | bool, seed: int) ->
         counts = (len(np.unique(d.y[d.weights > 0])) for d in datasets if d.y is not None)
         if not (clusters := next(counts, 0)):
             raise ValueError(f"No dataset has labels, so {option('pseudo_labels')} needs a number.")
-    return [_clustered(d, clusters, seed) if clusters and d.y is None else d for d in datasets]
+    if not clusters:
+        return datasets
+    order = common_order(*(d.columns for d in datasets))
+    return [_clustered(d, clusters, seed, order) if d.y is None else d for d in datasets]
 
 
-def _clustered(dataset: Dataset, clusters: int, seed: int) -> Dataset:
+def _clustered(dataset: Dataset, clusters: int, seed: int, order: tuple[int, ...]) -> Dataset:
     from sklearn.cluster import KMeans
 
-    x = LazyRows(dataset.stored, dataset.stored.shape[1], on_host)
-    rows, weights = stratified(dataset, max(CLUSTERED_ROWS, 20 * clusters), seed, dataset.name)
+    x, most = host_rows(dataset, order), max(CLUSTERED_ROWS, 20 * clusters)
+    rows, weights = stratified(dataset, most, seed, dataset.name, order)
     points, copies = np.unique(x[rows], axis=0, return_inverse=True)  # In an order of their own.
     model = KMeans(min(clusters, len(points)), n_init=3, random_state=seed % 2**32)
     with single_threaded_blas():  # It would limit BLAS itself, and race with other threads' calls.

@@ -1,6 +1,7 @@
 """A stratified sample that depends on the rows themselves, and not on their order."""
 
 from collections.abc import Hashable
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,17 @@ from otshift.errors import option
 from otshift.runtime.devices import on_host
 
 
-def stratified(dataset: Dataset, most: int, seed: int, name: Hashable) -> tuple[Integers, Floats]:
+def host_rows(dataset: Dataset, column_order: tuple[int, ...] = ()) -> LazyRows:
+    """Return the features, to be brought to main memory a few rows at a time."""
+    x = LazyRows(dataset.stored, dataset.stored.shape[1], on_host)
+    if not column_order:
+        return x
+    return LazyRows(x, x.width, partial(np.take, indices=np.array(column_order), axis=1))
+
+
+def stratified(
+    dataset: Dataset, most: int, seed: int, name: Hashable, column_order: tuple[int, ...] = ()
+) -> tuple[Integers, Floats]:
     """Return at most `most` rows, and weights for them that give each class its whole mass.
 
     Each class is lined up along a random direction, and rows are taken at even steps of its mass.
@@ -20,8 +31,7 @@ def stratified(dataset: Dataset, most: int, seed: int, name: Hashable) -> tuple[
     if len(rows) <= most:
         return rows, dataset.weights[rows]
     codes = np.zeros(len(rows), np.intp) if dataset.y is None else dataset.y[rows]
-    features = LazyRows(dataset.stored, dataset.stored.shape[1], on_host)
-    places = row_hashes(features, seed)[rows]  # type: ignore[arg-type]
+    places = row_hashes(host_rows(dataset, column_order), seed)[rows]  # type: ignore[arg-type]
     order = np.lexsort((dataset.weights[rows], places, codes))
     starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
     if len(starts) > most:

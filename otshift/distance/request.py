@@ -12,6 +12,7 @@ from otshift.data import preparing
 from otshift.data.adapter import foreseen
 from otshift.data.dataset import Dataset, size_of
 from otshift.data.limits import Size, check_distance
+from otshift.data.names import common_order
 from otshift.distance.checks import check_datasets, check_options
 from otshift.distance.class_costs import as_given
 from otshift.distance.comparison import Comparison
@@ -141,8 +142,9 @@ class Request:
         if most is None or max(np.count_nonzero(side.weights) for side in (a, b)) <= most:
             whole = a.remember(Sample.of, device), b.remember(Sample.of, device)
             return whole, whole
+        order = common_order(a.columns, b.columns)
         left, right = (
-            side.remember(Sample.drawn, device, most, self.options.seed, name)
+            side.remember(Sample.drawn, device, most, self.options.seed, name, order)
             for side, name in zip((a, b), names, strict=True)
         )
         return (left, right), (a.remember(Sample.streamed), b.remember(Sample.streamed))

@@ -1,7 +1,7 @@
 """The rows of a dataset that count, grouped by class, and the moments of those classes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,8 +10,7 @@ import numpy as np
 from otshift.arrays import EPSILON, Floats, Integers, blocks, variance
 from otshift.data.dataset import Dataset
 from otshift.data.labels import Classes
-from otshift.data.lazy import LazyRows
-from otshift.data.sampling import stratified
+from otshift.data.sampling import host_rows, stratified
 from otshift.runtime.devices import (
     Array,
     beside,
@@ -55,16 +54,18 @@ class Sample:
         return cls._over(dataset, rows, placed(x, device), dataset.weights[rows])
 
     @classmethod
-    def drawn(cls, dataset: Dataset, device: str, most: int, seed: int, name: str) -> "Sample":
+    def drawn(
+        cls, dataset: Dataset, device: str, most: int, seed: int, name: str, order: tuple[int, ...]
+    ) -> "Sample":
         """Return a stratified sample of at most `most` rows. It has every class."""
-        rows, weights = stratified(dataset, most, seed, name)
+        rows, weights = stratified(dataset, most, seed, name, order)
         return cls._over(dataset, rows, placed(_rows_of(dataset, rows), device), weights)
 
     @classmethod
     def streamed(cls, dataset: Dataset) -> "Sample":
         """Return all rows, for their statistics alone. They are read a few at a time."""
-        rows, x = np.flatnonzero(dataset.weights), dataset.stored
-        lazy = LazyRows(x, x.shape[1], on_host, None if len(rows) == len(dataset) else rows)
+        rows = np.flatnonzero(dataset.weights)
+        lazy = replace(host_rows(dataset), rows=None if len(rows) == len(dataset) else rows)
         return cls._over(dataset, rows, lazy, dataset.weights[rows])
 
     @classmethod
