@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -85,6 +86,16 @@ def test_names_frames_and_plots():
     assert pairwise([named[0]] * 2).names == (0, 1)
     assert np.asarray(pairwise(named[:1])).tolist() == [[0]]
     assert rank_sources(named[0], {"target": named[1]})[0] == ("target", matrix["p", "q"])
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_grouped_frame_is_told_the_way(library):
+    x, y = SETS["p"]
+    frame = import_module(library).DataFrame({"x": x[:, 0], "y": y, "site": np.arange(40) // 20})
+    groups = frame.groupby("site") if library == "pandas" else frame.group_by("site")
+    with pytest.raises(ValueError, match=r"dict\(iter\(groups\)\).*drop="):
+        pairwise(groups, label="y")
+    assert len(pairwise(dict(iter(groups)), label="y", drop="site").names) == 2
 
 
 def test_one_scale_for_all():

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,9 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from otshift.data.dataset import Dataset
-from otshift.data.intake import name_of
-from otshift.data.reading import is_path
-from otshift.data.sources.frames import is_frame
 from otshift.distance.request import Request
 from otshift.distance.solve import solve_otdd
 from otshift.distance.tabulated import quick_interval
@@ -178,25 +175,6 @@ def measure_for(name: str, options: Mapping[str, Any]) -> tuple[Measure, dict[st
     given = with_defaults(solve_otdd if distance else solve_label_shift, options)
     reading = given.pop("reading")
     return Distance(Request.checked(given)) if distance else Shift(given), reading
-
-
-def by_name(datasets: Any, argument: str) -> dict[Hashable, Any]:
-    """Name a list's datasets as they name themselves or, unless all do and differ, by position."""
-    shapes = [getattr(part, "ndim", 0) for part in datasets] if type(datasets) is tuple else []
-    pair = len(shapes) == 2 and shapes[0] > shapes[1] == 1
-    lone = pair or is_path(datasets) or is_frame(datasets) or hasattr(datasets, "shape")
-    if lone or not isinstance(datasets, Iterable):
-        raise ValueError(f"{argument} must be a list of datasets, or a dict of them by name.")
-    if not isinstance(datasets, Mapping):
-        listed = list(datasets)
-        names = [data.name if isinstance(data, Dataset) else name_of(data) for data in listed]
-        own = None not in names and len(set(names)) == len(names)
-        datasets = dict(zip(names if own else range(len(listed)), listed, strict=True))
-    if not datasets:
-        raise ValueError(f"{argument} is empty.")
-    if len(set(map(str, datasets))) < len(datasets):
-        raise ValueError(f"Two names in {argument} are spelled alike.")
-    return dict(datasets)
 
 
 def _uses_torch(reg: float | None, options: SolverOptions, device: str) -> bool:

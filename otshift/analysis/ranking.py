@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from otshift.analysis.measures import Measure, Pair, Screen, by_name, interval_of, measure_for
+from otshift.analysis.measures import Measure, Pair, Screen, interval_of, measure_for
+from otshift.analysis.naming import by_name
 from otshift.arrays import Floats
 from otshift.data.dataset import Dataset, notes_of
 from otshift.display.summary import Summarised, Summary, as_frame, proved
