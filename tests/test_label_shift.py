@@ -164,3 +164,9 @@ def test_bad_labels(b, message):
 def test_p_is_at_least_one():
     with pytest.raises(ValueError, match="p must be a number, at least 1"):
         label_shift([0, 1], [0, 1], p=0.5)
+
+
+@pytest.mark.parametrize("features", [np.linspace(0, 1, 50), np.ones((50, 3))])
+def test_features_in_place_of_labels_get_a_hint(features):
+    with pytest.raises(ValueError, match=r"Are these features\?.*estimate_priors"):
+        label_shift([0, 1], features)

@@ -13,7 +13,7 @@ from otshift.errors import option
 from otshift.options import choice, positive, with_defaults
 from otshift.report.findings import AllPairs, Comparison, Findings, Priors, Ranked
 from otshift.runtime.progress import progress_bar
-from otshift.shift.cloud import united
+from otshift.shift.cloud import clash
 
 if TYPE_CHECKING:
     from otshift.distance.request import Request
@@ -140,11 +140,7 @@ def _why_no_shift(a: Dataset, b: Dataset) -> str:
     for side in (a, b):
         if side.y is None:
             return f"{side.name!r} has no labels of its own."
-    try:
-        united(a.classes, b.classes, (a.name or "a", b.name or "b"))
-    except ValueError as error:
-        return str(error).partition(" Convert")[0]
-    return ""
+    return clash(a.classes, b.classes, (a.name or "a", b.name or "b"))
 
 
 def _given(chosen: Namespace, names: tuple[str, ...]) -> dict[str, Any]:

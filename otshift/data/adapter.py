@@ -12,6 +12,7 @@ import numpy as np
 from otshift.data.dataset import Dataset
 from otshift.data.embedding import Embedding
 from otshift.data.intake import Intake, name_of, naming
+from otshift.data.labels import NotClassesError
 from otshift.data.lazy import is_dense_floats
 from otshift.data.limits import Size
 from otshift.data.names import Columns, find
@@ -188,11 +189,8 @@ class Adapter:
         try:
             dataset = Dataset(contents, name=name)
         except ValueError as error:
-            if (
-                x is not None
-                or intake.has_label
-                or (depth(contents.y) < 2 and "must be classes" not in str(error))
-            ):
+            like_features = depth(contents.y) > 1 or isinstance(error, NotClassesError)
+            if x is not None or intake.has_label or not like_features:
                 raise
             mend = "" if is_array(data) else f" Name the labels with {option('label')}."
             raise ValueError(f"{error} Are these features?{mend} {UNLABELLED}") from error.__cause__

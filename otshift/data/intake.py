@@ -11,7 +11,7 @@ import numpy as np
 from otshift.data import categories
 from otshift.data.contents import Contents, finish
 from otshift.data.embedding import Embedding
-from otshift.data.labels import as_array
+from otshift.data.labels import NotClassesError, as_array
 from otshift.data.names import Columns, are_comparable, matched
 from otshift.data.reading import DEFAULTS, DIALECT, Reading, is_path
 from otshift.data.roles import Roles
@@ -176,9 +176,8 @@ def naming(name: str | None, noun: str = "Dataset") -> Iterator[None]:
         yield
     except ValueError as error:
         subject = noun if name is None else f"{noun} {name!r}"
-        raise ValueError(f"{subject}: {error}").with_traceback(
-            error.__traceback__
-        ) from error.__cause__
+        kind = NotClassesError if isinstance(error, NotClassesError) else ValueError
+        raise kind(f"{subject}: {error}").with_traceback(error.__traceback__) from error.__cause__
 
 
 def _common_length(batch: Any, names: list[Hashable]) -> int:

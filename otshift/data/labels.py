@@ -1,6 +1,6 @@
 """Users' labels as class numbers, or as probability rows, with the classes' own names."""
 
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +8,15 @@ import numpy as np
 
 from otshift.arrays import Floats, Integers
 from otshift.data.features import as_floats, as_numpy, is_missing
+from otshift.data.limits import FEWER_CLASSES, check_dense
 
 Classes = tuple[Hashable, ...]
 
 SUM_TOLERANCE = 5e-3  # Admits probabilities that were stored in half precision.
+
+
+class NotClassesError(ValueError):
+    """The labels look like measurements or identifiers."""
 
 
 @dataclass(eq=False)
@@ -83,9 +88,7 @@ def read_labels(y: Any, classes: Iterable[Hashable] | None) -> tuple[np.ndarray,
     names = own if names is None else names
     if len(set(names)) != labels.shape[1]:
         raise ValueError(f"{len(set(names))} classes name {labels.shape[1]} probability columns.")
-    if hasattr(y, "columns") and own != names and set(own) == set(names):
-        labels = labels[:, [own.index(name) for name in names]]
-    return probabilities(labels), names
+    return probabilities(_by_name(labels, own if hasattr(y, "columns") else (), names)), names
 
 
 def describe(classes: Iterable[Hashable]) -> str:
@@ -159,7 +162,6 @@ def _positions(found: Classes, names: Classes, codes: Integers) -> Integers:
 
 
 def _insist_on_classes(found: Classes, rows: int) -> None:
-    """Refuse labels that look like measurements or identifiers."""
     count = len(found)
     floats = [label for label in found if isinstance(label, float)]
     if any(not label.is_integer() for label in floats):
@@ -167,7 +169,7 @@ def _insist_on_classes(found: Classes, rows: int) -> None:
     else:
         refused = count > max(100, rows * (0.25 if floats else 0.99))
     if refused:
-        raise ValueError(
+        raise NotClassesError(
             f"labels must be classes, but {rows} rows have {count} different ones "
             f"({describe(found)}), like a continuous target or an ID column. Bin them or, if they "
             "really are classes, list them in Python: Dataset(x, y, classes=...)."
@@ -190,6 +192,34 @@ def probabilities(labels: np.ndarray) -> Floats:
     return rows
 
 
+def places_among(names: Iterable[Hashable], own: Iterable[Hashable]) -> Integers:
+    """Return where each of `own` is in `names`."""
+    position = {name: k for k, name in enumerate(names)}
+    return np.array([position[name] for name in own])
+
+
+def on_simplex(y: np.ndarray, own: Classes, classes: Classes) -> Floats:
+    """Return places in `own`, or probabilities of those, as probabilities of all the `classes`."""
+    check_dense(len(y), len(classes), np.float64, FEWER_CLASSES)
+    points, places = np.zeros((len(y), len(classes))), places_among(classes, own)
+    if y.ndim == 1:
+        points[np.arange(len(y)), places[y]] = 1
+    else:
+        points[:, places] = y
+    return points
+
+
+def _by_name(rows: np.ndarray, columns: Sequence[Hashable], classes: Classes) -> np.ndarray:
+    """Put the columns in the classes' order, if they are named after them."""
+    if tuple(columns) == classes:
+        return rows
+    if set(columns) == set(classes):
+        return rows[:, places_among(columns, classes)]
+    if names_classes(columns, classes):
+        return rows[:, places_among(map(str, columns), map(str, classes))]
+    return rows
+
+
 def names_classes(columns: Iterable[Hashable], classes: Classes) -> bool:
     names = sorted(map(str, columns))
     return names == sorted(map(str, classes)) and len(set(names)) == len(names)
@@ -209,7 +239,5 @@ def probabilities_over(classes: Classes, rows: Floats, columns: Iterable[Any] = 
             f"the probabilities have shape {rows.shape}, but need a column for each of "
             f"{len(classes)} classes ({describe(classes)})."
         )
-    if names_classes(names, classes):
-        rows = rows[:, [names.index(name) for name in wanted]]
-    rows = probabilities(rows)
+    rows = probabilities(_by_name(rows, names, classes))
     return rows / rows.sum(axis=1, keepdims=True)

@@ -5,7 +5,7 @@ import numpy as np
 from otshift.arrays import row_blocks
 from otshift.data.contents import Contents
 from otshift.data.dataset import Dataset, size_of
-from otshift.data.labels import Classes, Coded
+from otshift.data.labels import Classes, Coded, on_simplex, places_among
 from otshift.data.limits import check_pool
 from otshift.runtime.devices import beside, on_host
 
@@ -37,9 +37,6 @@ def pooled(a: Dataset, b: Dataset, classes: Classes | None) -> Dataset:
 def _over(dataset: Dataset, classes: Classes, soft: bool) -> np.ndarray:
     """Return the labels as places in `classes` or, if `soft`, as probabilities of them."""
     assert dataset.y is not None
-    position = {name: k for k, name in enumerate(classes)}
-    places = np.array([position[name] for name in dataset.classes])
-    if not soft:
-        return places[dataset.y]
-    vertices = np.eye(len(classes))[places]
-    return vertices[dataset.y] if dataset.y.ndim == 1 else dataset.y @ vertices
+    if soft:
+        return on_simplex(dataset.y, dataset.classes, classes)
+    return places_among(classes, dataset.classes)[dataset.y]

@@ -56,7 +56,8 @@ class Roles:
             roles.features = [name for name in chosen if name not in taken]
         elif source.features is not None:
             roles.features = [name for name in source.features if name not in taken]
-            roles._leave_out([name for name in rest if name not in source.features], "")
+            taken.update(source.features)
+            roles._leave_out([name for name in rest if name not in taken], "")
         else:
             indexes = [name for name in rest if source.is_index(name)]
             roles.features = [name for name in rest if name not in indexes]

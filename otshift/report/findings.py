@@ -101,9 +101,7 @@ class Priors(TwoSides):
             **{name: getattr(estimate, name).tolist() for name in arrays},
             "label_shift": estimate.shift,
             "pvalue": None if math.isnan(estimate.pvalue) else float(estimate.pvalue),
-            "assumption_holds": None
-            if math.isnan(estimate.pvalue)
-            else bool(estimate.assumption_holds),
+            "assumption_holds": estimate.assumption_holds,
             "method": estimate.method,
             **super().as_json(),
         }

@@ -8,12 +8,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
 
 from otshift.data.adapter import Adapter
 from otshift.data.dataset import Dataset
 from otshift.data.features import as_floats, column_names
-from otshift.data.labels import Classes, as_array, describe, in_order, probabilities_over
+from otshift.data.labels import (
+    Classes,
+    as_array,
+    describe,
+    in_order,
+    on_simplex,
+    places_among,
+    probabilities_over,
+)
 from otshift.data.sources.frames import is_frame
 from otshift.data.sources.opening import is_array
 from otshift.options import number
@@ -223,12 +230,11 @@ def _has_fractions(values: np.ndarray, classes: Classes) -> bool:
 
 def _loss(predictions: Dataset, labels: Dataset) -> float:
     classes = united(labels.classes, predictions.classes, ("source", "source_predictions"))
-    place = {name: k for k, name in enumerate(classes)}
-
-    def points(side: Dataset) -> csr_array:
-        assert side.y is not None
-        places = [place[name] for name in side.classes]
-        vertices = eye_array(len(classes), format="csr")[places]
-        return vertices[side.y] if side.y.ndim == 1 else csr_array(side.y) @ vertices
-
-    return float(labels.weights @ abs(points(predictions) - points(labels)).sum(axis=1))
+    assert predictions.y is not None
+    assert labels.y is not None
+    sides = (predictions.y, predictions.classes), (labels.y, labels.classes)
+    if predictions.has_probabilities or labels.has_probabilities:
+        u, v = (on_simplex(y, own, classes) for y, own in sides)
+        return float(labels.weights @ np.abs(u - v).sum(axis=1))
+    i, j = (places_among(classes, own)[y] for y, own in sides)
+    return 2 * float(labels.weights @ (i != j))

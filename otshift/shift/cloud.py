@@ -7,9 +7,9 @@ from numbers import Number
 
 import numpy as np
 
-from otshift.arrays import Floats, Integers
+from otshift.arrays import Floats
 from otshift.data.dataset import Dataset
-from otshift.data.labels import Classes, describe, in_order
+from otshift.data.labels import Classes, describe, in_order, on_simplex
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,18 +39,12 @@ class Cloud:
 
     def over(self, classes: Classes) -> Floats:
         """Return the points' coordinates for the given classes, with zeros for missing ones."""
-        return self._placed(
-            np.eye(len(self.classes)) if self.points is None else self.points, classes
-        )
-
-    def places(self, classes: Classes) -> Integers:
-        """Return where each of this cloud's classes is among the given ones."""
-        position = {name: k for k, name in enumerate(classes)}
-        return np.array([position[name] for name in self.classes])
+        y = np.arange(len(self.classes)) if self.points is None else self.points
+        return on_simplex(y, self.classes, classes)
 
     def class_masses(self, classes: Classes) -> Floats:
         masses = self.masses if self.points is None else self.masses @ self.points
-        return self._placed(masses[None], classes)[0]
+        return on_simplex(masses[None], self.classes, classes)[0]
 
     def shares(self, classes: Classes) -> Floats:
         return self.class_masses(classes) / self.masses.sum()
@@ -62,14 +56,21 @@ class Cloud:
         costs = alone if self.points is None else (self.points[:, alone] ** p).sum(axis=1)
         return math.fsum((self.weights * costs).tolist())
 
-    def _placed(self, rows: Floats, classes: Classes) -> Floats:
-        placed = np.zeros((len(rows), len(classes)))
-        placed[:, self.places(classes)] = rows
-        return placed
-
 
 def united(a: Classes, b: Classes, names: tuple[str, str]) -> Classes:
     """Return the union of two label sets, unless they look like one set in two encodings."""
+    if problem := clash(a, b, names):
+        raise ValueError(
+            f"{problem} Convert one side, or name its classes with Dataset(x, y, classes=...)."
+        )
+    in_a, in_b = set(a), set(b)
+    if in_b <= in_a:
+        return a
+    return b if in_a <= in_b else in_order(in_a | in_b)
+
+
+def clash(a: Classes, b: Classes, names: tuple[str, str]) -> str:
+    """Say why two label sets cannot be matched by name, if they cannot."""
     in_a, in_b = set(a), set(b)
     spellings = {_spelling(label): label for label in a if label not in in_b}
     twins = [
@@ -78,17 +79,14 @@ def united(a: Classes, b: Classes, names: tuple[str, str]) -> Classes:
         if label not in in_a and _spelling(label) in spellings
     ]
     twins = [pair for pair in twins if type(pair[0]) is not type(pair[1])]
-    if twins or {_kind(a), _kind(b)} == {"numbers", "text"}:
-        left, right = zip(*twins, strict=True) if twins else (a, b)
-        raise ValueError(
-            f"Labels are matched by name, but {names[0]!r} has {type(left[0]).__name__} labels "
-            f"({describe(left)}) and {names[1]!r} has {type(right[0]).__name__} labels "
-            f"({describe(right)}). Convert one side, or name its classes with "
-            "Dataset(x, y, classes=...)."
-        )
-    if in_b <= in_a:
-        return a
-    return b if in_a <= in_b else in_order(in_a | in_b)
+    if not twins and {_kind(a), _kind(b)} != {"numbers", "text"}:
+        return ""
+    left, right = zip(*twins, strict=True) if twins else (a, b)
+    return (
+        f"Labels are matched by name, but {names[0]!r} has {type(left[0]).__name__} labels "
+        f"({describe(left)}) and {names[1]!r} has {type(right[0]).__name__} labels "
+        f"({describe(right)})."
+    )
 
 
 def marginal_bound(a: Floats, b: Floats, p: float) -> float:

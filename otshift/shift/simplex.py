@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from otshift.arrays import EPSILON, Floats, row_blocks, variance
-from otshift.data.labels import Classes
+from otshift.data.labels import Classes, places_among
 from otshift.data.limits import check_shift
 from otshift.options import SolverOptions
 from otshift.runtime.blas import single_threaded_blas
@@ -114,7 +114,7 @@ class Problem:
 
     def _vertex_cost(self, a: Cloud, b: Cloud) -> Cost:
         """Stand in for each vertex by its number, which spares an identity matrix."""
-        x, y = (side.places(self.classes)[:, None].astype(float) for side in (a, b))
+        x, y = (places_among(self.classes, side.classes)[:, None].astype(float) for side in (a, b))
         return Cost.between(Pairwise(partial(cdist, metric="hamming"), 1), x, y, weight=2)
 
 
@@ -126,7 +126,7 @@ def _ground(p: float) -> Ground:
 
 def _vertex_flow(a: Cloud, b: Cloud, classes: Classes, plan: AnyPlan) -> Floats:
     flow = np.zeros((len(classes), len(classes)))
-    rows, columns = a.places(classes), b.places(classes)
+    rows, columns = places_among(classes, a.classes), places_among(classes, b.classes)
     for arcs in pieces(plan):
         np.add.at(flow, (rows[arcs.rows], columns[arcs.columns]), arcs.masses)
     return flow

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 from otshift.arrays import Floats, Integers
-from otshift.data.labels import Classes
+from otshift.data.labels import Classes, places_among
 from otshift.runtime.blas import single_threaded_blas
 from otshift.runtime.randomness import own_randomness
 from otshift.shift.learning.folds import Folds
@@ -23,7 +23,6 @@ def cross_fit(
 ) -> tuple[list[Model], Floats]:
     """Return a model for each fold, and each row's probabilities from the one that never saw it."""
     template, names = seeded(classifier, folds.seed), _as_labels(classes)
-    place = {name: k for k, name in enumerate(names)}
     probabilities = np.empty((len(y), len(classes)))
 
     def fit(fold: int) -> Model:
@@ -32,7 +31,7 @@ def cross_fit(
         extra = {"sample_weight": weights / weights.mean()} if weighted else {}
         fitted = clone(template) if (labels != labels[0]).any() else DummyClassifier()
         fitted.fit(framed(x, rows.columns), labels, **extra)
-        places = np.array([place[name] for name in fitted.classes_])
+        places = places_among(names, fitted.classes_)
         model = Model(fitted, rows.columns, places, len(classes)).scaled_to(x)
         probabilities[held_out] = model(rows.x[held_out])
         return model

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from otshift.arrays import Floats, Integers
-from otshift.data.labels import Classes, read_labels
+from otshift.data.labels import Classes, places_among, read_labels
 from otshift.data.names import Columns
 
 ALREADY_FITTED = "standardize would change what a model that is already fitted sees or has given."
@@ -91,5 +91,5 @@ class Model:
         """Put named columns in the order that the classifier was fitted with."""
         known = tuple(getattr(self.classifier, "feature_names_in_", ()))
         if known != self.columns and set(known) == set(self.columns):
-            return framed(x[:, [self.columns.index(name) for name in known]], known)
+            return framed(x[:, places_among(self.columns, known)], known)
         return framed(x, self.columns)

@@ -8,7 +8,14 @@ import numpy as np
 
 from otshift.arrays import Floats, Integers
 from otshift.data.dataset import Dataset
-from otshift.data.labels import Classes, describe, in_order, names_classes, probabilities_over
+from otshift.data.labels import (
+    Classes,
+    describe,
+    in_order,
+    names_classes,
+    places_among,
+    probabilities_over,
+)
 from otshift.data.layout import Layout
 from otshift.data.preparing import arranged
 from otshift.shift.learning.folds import Folds
@@ -59,7 +66,7 @@ def source_classes(source: Dataset, classifier: Any) -> tuple[Integers, Classes]
             f"The fitted classifier and Dataset {source.name or 'source'!r} need the same classes, "
             f"but only one of them has {describe(in_order(odd))}."
         )
-    return np.array([known.index(name) for name in classes])[y], known
+    return places_among(known, classes)[y], known
 
 
 def predicted(models: list[Model], rows: Rows) -> Floats:

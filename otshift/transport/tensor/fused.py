@@ -16,10 +16,6 @@ PRODUCT_SHAPE = {"HEIGHT": 128, "WIDTH": 128, "num_warps": 4, "num_stages": 3}
 DIFFERENCE_SHAPE = {"HEIGHT": 64, "WIDTH": 64, "num_warps": 4}
 
 
-def block_shape(tiles: TensorTiles) -> dict[str, int]:
-    return DIFFERENCE_SHAPE if tiles.scale is None else PRODUCT_SHAPE
-
-
 def reduce(
     tiles: TensorTiles, mode: Any, length: int, offsets: Tensor, factor: float, *extra: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -32,7 +28,7 @@ def reduce(
       `2 ** (factor * value)` for each row in each stripe, and each column in each block of rows.
     """
     (rows, columns), left, right = tiles.shape, tiles.left, tiles.right
-    shape = block_shape(tiles)
+    shape = DIFFERENCE_SHAPE if tiles.scale is None else PRODUCT_SHAPE
     blocks, stripes = triton.cdiv(rows, shape["HEIGHT"]), triton.cdiv(columns, length)
     first = second = offsets.new_empty((rows, stripes), dtype=torch.float64)
     if mode == LEAST:
