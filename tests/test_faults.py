@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+import torch
 from problems import blobs, probabilities
 from sklearn.dummy import DummyClassifier
 from sklearn.svm import LinearSVC
@@ -45,7 +46,9 @@ def with_openmp():
 
 
 def in_child(method, call):
-    with multiprocessing.get_context(method).Pool(1) as pool:
+    context, threads = multiprocessing.get_context(method), torch.get_num_threads()
+    # A Dask cluster leaves OMP_NUM_THREADS=1 behind for children, which changes torch's rounding.
+    with context.Pool(1, torch.set_num_threads, [threads]) as pool:
         return pool.apply_async(call).get(timeout=300)
 
 
