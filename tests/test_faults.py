@@ -18,7 +18,8 @@ from sklearn.svm import LinearSVC
 import otshift
 from otshift.runtime.randomness import own_randomness
 
-A, B = blobs(0, 600, 40), blobs(1, 500, 40)
+# A spawned child makes these again, and their last digits depend on its BLAS threads.
+A, B = ((x.round(3), y) for x, y in (blobs(0, 600, 40), blobs(1, 500, 40)))
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork", "ignore:Liblinear failed")
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
