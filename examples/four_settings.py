@@ -1,6 +1,6 @@
 """Redraw Figure 2 of the label-shift paper: three estimates of the shift, in each setting.
 
-Usage: python examples/four_settings.py [SOURCE.npz TARGET.npz] [--out PICTURE]  (needs matplotlib)
+Usage: python examples/four_settings.py [SOURCE.npz TARGET.npz] [--out PICTURE]
 
 Each file holds images `x` and digits `y`, such as USPS and MNIST. Without files, the two halves of
 scikit-learn's digits stand in.

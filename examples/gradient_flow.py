@@ -1,6 +1,6 @@
 """Move one labelled dataset onto another by descending the OTDD, and draw the flow.
 
-Usage: python examples/gradient_flow.py [PICTURE]    (needs matplotlib)
+Usage: python examples/gradient_flow.py [PICTURE]
 """
 
 import sys

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from otshift.distance.solve import otdd as otdd
     from otshift.distance.solve import solve_otdd as solve_otdd
     from otshift.errors import ConvergenceError as ConvergenceError
+    from otshift.nn.ldrot.estimator import LDROT as LDROT
     from otshift.shift.bounds import AnticausalBound as AnticausalBound
     from otshift.shift.bounds import RiskBound as RiskBound
     from otshift.shift.bounds import anticausal_bound as anticausal_bound
@@ -39,6 +40,7 @@ _MODULES = {
     "ConvergenceError": "errors",
     "Dataset": "data.dataset",
     "DistanceMatrix": "analysis.matrix",
+    "LDROT": "nn.ldrot.estimator",
     "LabelShiftResult": "shift.result",
     "OTDDResult": "distance.result",
     "PermutationResult": "analysis.permutation",

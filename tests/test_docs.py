@@ -132,3 +132,15 @@ def test_the_dual_reaches_the_entropic_optimum_in_each_setting(capsys, monkeypat
         assert exact <= entropic - 0.02 <= dual <= entropic
         assert learned == pytest.approx(dual, abs=0.25)
     assert (tmp_path / "settings.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_invariant_features_cost_target_accuracy(capsys, monkeypatch, tmp_path):
+    arguments = ["--steps", "200", "--out", str(tmp_path / "invariance.png")]
+    monkeypatch.setattr("sys.argv", ["invariance.py", *arguments])
+    with torch.random.fork_rng([]):
+        runpy.run_path(str(ROOT / "examples" / "invariance.py"))
+    lines = capsys.readouterr().out.splitlines()[2:]
+    free, invariant = ([float(word) for word in line.split()[1:]] for line in lines)
+    assert invariant[0] < free[0] / 2
+    assert min(free[1], invariant[1]) > 0.9
+    assert invariant[2] < free[2] - 0.15

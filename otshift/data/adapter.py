@@ -88,7 +88,7 @@ class Adapter:
         self._embedding = (
             None if reading.embed is None else Embedding(reading.embed, reading.batch_size)
         )
-        self._first: tuple[str, Columns] | None = None  # A dataset's name and feature columns.
+        self.first: tuple[str, Columns] | None = None  # A dataset's name and feature columns.
 
     def with_features(
         self,
@@ -104,7 +104,7 @@ class Adapter:
         The arguments in `optional_labels` may lack the `label` column, and that of the `unlabelled`
         is not even read. `overrides` are options for one argument alone.
         """
-        opened, used, later = [], set[Hashable](), self._first is not None
+        opened, used, later = [], set[Hashable](), self.first is not None
         for argument, data in sides.items():
             x, y = data if _is_pair(data) else (data, None)
             name = data.name or argument if isinstance(data, Dataset) else name_of(x) or argument
@@ -122,10 +122,10 @@ class Adapter:
                     Reading.checked(own).check_used(intake.used)
             if intake is not None:
                 used |= intake.used
-                if align and self._first is not None:
-                    intake.align(self._first[1], (self._first[0], name))
-            if self._first is None:  # A dataset's columns are no longer those of its file.
-                self._first = name, () if intake is None else intake.inputs
+                if align and self.first is not None:
+                    intake.align(self.first[1], (self.first[0], name))
+            if self.first is None:  # A dataset's columns are no longer those of its file.
+                self.first = name, () if intake is None else intake.inputs
             opened.append((x, intake, name))
         if not later:
             self.reading.check_used(used)
@@ -149,7 +149,7 @@ class Adapter:
     def _opened(self, x: Any, y: Any, reading: Reading, needs_label: bool) -> Intake | None:
         """Return None for a `Dataset` that the options leave as it is."""
         if not isinstance(x, Dataset):
-            return Intake(x, y, None, reading, needs_label, self._first[1] if self._first else ())
+            return Intake(x, y, None, reading, needs_label, self.first[1] if self.first else ())
         if any(find(name, x.columns) is not None for name in reading.one_hot):
             raise ValueError("it is already read. Give one_hot= to Dataset or load instead.")
         drop = tuple(name for name in reading.drop if find(name, x.columns) is not None)

@@ -86,7 +86,9 @@ class TransportLoss(nn.Module):
             kind = trainable[0].dtype, trainable[0].device
             if kind not in self._optimizers:  # Adam's state does not follow `to`.
                 floor = max(torch.finfo(kind[0]).tiny, 1e-8)
-                adam = torch.optim.Adam(network.parameters(), self.ascent_rate, eps=floor)
+                adam = torch.optim.Adam(
+                    network.parameters(), self.ascent_rate, eps=floor, fused=True
+                )
                 self._optimizers = {kind: adam}
             for _ in range(self.ascent_steps):
                 improve(network, self._optimizers[kind], x, costs, reg)

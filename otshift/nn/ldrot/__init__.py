@@ -1,0 +1,1 @@
+"""LDROT: a classifier that is adapted to a target without labels."""
