@@ -1,9 +1,11 @@
 """LDROT as its users call it."""
 
 import datetime
+import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -297,3 +299,50 @@ def test_bad_input_is_named(options, data, message):
 def test_labels_of_another_kind_do_not_score_zero_in_silence(model):
     with pytest.raises(ValueError, match="None of these labels"):
         model.score(U, V.astype(str))
+
+
+def test_rounding_in_a_column_that_only_tells_the_domains_apart():
+    x, u = np.c_[X, np.full(len(X), 0.3)], np.c_[U, np.full(len(U), 0.5)]
+    x[0, 2] = 0.1 + 0.2
+    assert quick(steps=60).fit(x, Y, u).score(u, V) > 0.9
+
+
+def test_the_names_of_the_target_count_if_the_source_has_none(model):
+    fitted = quick().fit(X, Y, frame(U))
+    assert (fitted.predict(frame(U)[["size", "mass"]]) == model.predict(U)).all()
+
+
+def test_a_row_that_overflows_gets_no_class(model):
+    with pytest.raises(ValueError, match="Row 1"):
+        model.predict([[0, 0], [1e60, 0]])
+
+
+def test_a_frozen_module_stays_as_it_is():
+    frozen = nn.Sequential(nn.Linear(2, 4), nn.BatchNorm1d(4), nn.Dropout()).requires_grad_(False)
+    features = quick(frozen.eval()).fit(X, Y, U).transform(U)
+    assert features == pytest.approx(frozen(torch.tensor(U)).numpy())
+
+
+def test_a_module_may_be_lazy_or_work_in_place():
+    own, x = nn.Sequential(nn.ReLU(inplace=True), nn.LazyLinear(4)), X.copy()
+    assert quick(own).fit(x, Y, U).transform(x).shape == (len(X), 4)
+    assert (x == X).all()
+
+
+def test_the_file_has_the_options_of_the_fit(tmp_path):
+    fitted = quick().fit(X, [(k, "a") for k in Y], U).set_params(width=8)
+    fitted.save(tmp_path / "model")
+    assert otshift.LDROT.load(tmp_path / "model").width is None
+
+
+def test_the_loss_alone_has_the_same_defaults():
+    parameters = list(inspect.signature(otshift.nn.LDROTLoss).parameters.values())[1:]
+    assert {p.name: p.default for p in parameters}.items() <= otshift.LDROT().get_params().items()
+
+
+def test_a_file_of_version_1_opens():
+    """It holds `quick(width=32, steps=400).fit(frame(X, Y), None, frame(U), label="kind")`."""
+    loaded = otshift.LDROT.load(Path(__file__).with_name("ldrot-v1.safetensors"))
+    assert loaded.score(frame(U, V).iloc[:, ::-1]) > 0.9
+    assert loaded.score(frame(X, Y), domain="source") > 0.9
+    assert (loaded.width, len(loaded.history_["shift"])) == (32, 400)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from otshift.data.features import as_floats, normalised_weights
-from otshift.data.labels import read_labels
+from otshift.data.labels import Coded, as_array, encoded
 from otshift.options import checked_seed, positive
 
 
@@ -37,7 +37,8 @@ class BalancedBatches:
         weights: Any = None,
         random_state: Any = None,
     ) -> None:
-        codes, classes = read_labels(labels, np.unique(labels))
+        labels = as_array(labels)
+        codes, classes = encoded(Coded.of(labels.reshape(len(labels))))
         self.batch_size = positive("batch_size", batch_size) or 1
         shares = np.ones(len(classes)) if shares is None else as_floats(shares, "shares")
         if shares.shape != (len(classes),) or not (shares.min() >= 0 and shares.sum() > 0):

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
+from torch.backends import cudnn
 
 from otshift.arrays import Floats, Integers
 from otshift.data.dataset import Dataset, notes_of
@@ -56,7 +57,7 @@ class LDROT(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     feature_weight, label_weight : float
         In the shifting loss, of the cosine distance of features and of the KL of predictions.
     temperature : float or None
-        Of the similarity weights on the feature distance. None switches them off.
+        Of the similarity weights on the feature distance, from 0.05. None switches them off.
     reg : float
         The entropy in the shifting loss.
     ascent_steps : int
@@ -142,6 +143,7 @@ class LDROT(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             Any labels that it has are not read.
         **reading
             How all rows are read, now and later, such as `label` and `drop`. See `otshift.load`.
+            For weights or the order of classes, pass a `Dataset`.
         """
         if x_target is None:
             raise ValueError("LDROT needs the target's rows: fit(x_source, y_source, x_target).")
@@ -206,15 +208,7 @@ class LDROT(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def save(self, path: Any) -> None:
         """Write the fitted model as one safetensors file, with no code in it."""
         check_is_fitted(self)
-        options = {name: _plain(value) for name, value in self.get_params(deep=False).items()}
-        if isinstance(self.network, nn.Module):
-            options["network"] = None
-        if not isinstance(self.target_priors, str):
-            options["target_priors"] = self.target_priors_.tolist()
-        if not isinstance(options["random_state"], int):
-            options["random_state"] = None
-        del options["device"]
-        facts = {"options": options, "classes": self._classes, "notes": self.notes_}
+        facts = {"options": self._options, "classes": self._classes, "notes": self.notes_}
         arrays = {
             "priors": self.target_priors_,
             **{f"history.{k}": v for k, v in self.history_.items()},
@@ -309,7 +303,7 @@ class LDROT(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             network = LDROTNetwork.small(rows.shape[1], classes, **width)
         else:
             network = LDROTNetwork.large(rows.shape[1:], classes, **width)
-        return network.to(rows.device, torch.float32).train()
+        return network.to(rows.device, torch.float32)
 
     def _objective(self, network: LDROTNetwork) -> LDROTLoss:
         names = list(inspect.signature(LDROTLoss).parameters)[1:]
@@ -322,6 +316,14 @@ class LDROT(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._fitted, self._schema, self._classes = fitted, schema, classes
         self.classes_, self.n_features_in_ = _as_array(classes), schema.layout.width
         self.target_priors_, self.history_, self.notes_ = priors, history, notes
+        self._options = options = self.get_params(deep=False)  # To save, as they are now.
+        if isinstance(self.network, nn.Module):
+            options["network"] = None
+        if not isinstance(self.target_priors, str):
+            options["target_priors"] = priors.tolist()
+        if not isinstance(self.random_state, int | np.integer):
+            options["random_state"] = None
+        del options["device"]
         return self
 
     def _read(self, data: Any, labelled: bool, reading: dict[str, Any]) -> Dataset:
@@ -332,6 +334,8 @@ class LDROT(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 def _pair(x: Any, y: Any) -> Any:
     if isinstance(x, Dataset) and y is not None:
         raise ValueError("A Dataset brings its own labels. Give them to it, and None here.")
+    if isinstance(y, str) and "." not in y:
+        raise ValueError(f"To take the labels from a column, pass None here and label={y!r}.")
     return x if y is None else (x, y)
 
 
@@ -361,15 +365,13 @@ def _as_array(classes: Classes) -> np.ndarray:
     return np.array(classes) if plain else np.fromiter(classes, object, len(classes))
 
 
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
-
-
 @contextmanager
 def _seeded(seed: int, device: str) -> Iterator[None]:
     """Dropout draws from torch's global generators, which are put back afterwards."""
     gpus = [] if device == HOST else [torch.device(device)]
-    with own_randomness(seed), torch.random.fork_rng(gpus):
+    with own_randomness(seed), torch.random.fork_rng(gpus), ExitStack() as stack:
         for gpu in gpus:
             torch.cuda.default_generators[gpu.index].manual_seed(seed)
+            stack.callback(setattr, cudnn, "deterministic", cudnn.deterministic)
+            cudnn.deterministic = True
         yield

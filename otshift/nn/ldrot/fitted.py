@@ -39,4 +39,7 @@ class Fitted(nn.Module):
     def _applied(self, work: Callable[[Tensor], Tensor], dataset: Dataset) -> Floats:
         with torch.no_grad(), plain_precision():
             inputs = Inputs(dataset, self.projection, str(next(self.parameters()).device))
-            return np.concatenate([on_host(work(inputs[part])) for part in inputs.blocks()])
+            results = np.concatenate([on_host(work(inputs[part])) for part in inputs.blocks()])
+        for row in np.flatnonzero(~np.isfinite(results).all(axis=1))[:1]:
+            raise ValueError(f"Row {row} is too far from the training data: it overflows float32.")
+        return results

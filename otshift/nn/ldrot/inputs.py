@@ -56,11 +56,12 @@ class Projection(nn.Module):
         roots = [torch.tensor(side.weights / 2).sqrt()[:, None] for side in (source, target)]
         spread = torch.cat([(source.x - means[0]) * roots[0], (target.x - means[1]) * roots[1]])
         sizes = torch.linalg.vector_norm(spread, dim=0)
+        sizes = sizes.maximum((means[0] - means[1]).abs() / 1000)  # Or the gap would swamp float32.
         scales = torch.where(sizes > 0, 1 / sizes, 0)
         spread, labels = (spread * scales).float(), torch.tensor(source.y)
-        axes = torch.empty(0, 0)
+        axes = spread.new_empty(0, 0)
         if components is not None and len(scales) > components + int(labels.max()):
-            between = torch.zeros(int(labels.max()) + 1, len(scales))
+            between = spread.new_zeros(int(labels.max()) + 1, len(scales))
             between.index_add_(0, labels, spread[: len(labels)] * roots[0].float())
             principal = torch.svd_lowrank(spread, min(components + 16, *spread.shape), niter=2)[2]
             axes = torch.linalg.qr(torch.cat([principal[:, :components], between[1:].T], dim=1)).Q

@@ -1,11 +1,12 @@
 """A generator with two heads, and the paper's two architectures."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 
+from otshift.nn.ldrot.modes import evaluating, take_statistics
 from otshift.nn.potential import PotentialNetwork
 
 MOST_CHANNELS = 4
@@ -41,9 +42,16 @@ class Images(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x.reshape(len(x), *self.shape)
         x = x.movedim(3, 1) if self.last else x
-        x = x - x.mean(dim=(2, 3), keepdim=True)  # Instance normalisation, at any scale.
-        x = x / x.square().mean(dim=(2, 3), keepdim=True).sqrt().clamp(min=1e-12)
+        x = x - x.mean(dim=(1, 2, 3), keepdim=True)  # Channels together, which keeps the colour.
+        x = x / x.square().mean(dim=(1, 2, 3), keepdim=True).sqrt().clamp(min=1e-12)
         return x.contiguous(memory_format=torch.channels_last)
+
+
+class Copy(nn.Module):
+    """A user's module may change its input in place."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.clone()
 
 
 class LDROTNetwork(nn.Module):
@@ -71,6 +79,11 @@ class LDROTNetwork(nn.Module):
         """Return those for your optimiser: all but the potential's, which the loss trains."""
         parts = nn.ModuleList([self.generator, self.source_head, self.target_head])
         return [parameter for parameter in parts.parameters() if parameter.requires_grad]
+
+    def settle(self, batches: Iterable[Tensor]) -> "LDROTNetwork":
+        """After training, take batch statistics from some batches of the target, and evaluate."""
+        take_statistics(self, batches)
+        return self
 
     @classmethod
     def small(cls, columns: int, classes: int, width: int = 256) -> "LDROTNetwork":
@@ -100,6 +113,7 @@ class LDROTNetwork(nn.Module):
     @classmethod
     def around(cls, generator: nn.Module, rows: Tensor, classes: int) -> "LDROTNetwork":
         """Return any generator with linear heads. `rows` is a batch that it can take."""
+        generator = nn.Sequential(Copy(), generator)
         features = _width(generator, rows)
         head = nn.Sequential(nn.Flatten(), nn.Linear(features, classes))
         return cls(generator, head, PotentialNetwork(features, hidden=())).to(rows.device)
@@ -114,8 +128,8 @@ def _convolutions(channels: int, width: int, count: int) -> list[nn.Module]:
 
 
 def _width(generator: nn.Module, rows: Tensor) -> int:
-    with torch.no_grad():
-        features = copy.deepcopy(generator).eval()(rows)
+    with torch.no_grad(), evaluating(generator):
+        features = generator(rows)
     if not isinstance(features, Tensor) or features.ndim < 2 or len(features) != len(rows):
         raise ValueError("network must return a tensor with a row of features for each row.")
     return features[0].numel()

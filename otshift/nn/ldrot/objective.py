@@ -73,7 +73,7 @@ class LDROTLoss(nn.Module):
         features = network.generator(source)
         logits = [head(features) for head in (network.source_head, network.target_head)]
         total = functional.cross_entropy(
-            torch.cat(logits), labels.repeat(2), label_smoothing=SMOOTHING
+            torch.cat(logits), labels.long().repeat(2), label_smoothing=SMOOTHING
         )
         terms = {"source": 2 * total}
 

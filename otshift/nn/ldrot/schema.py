@@ -26,7 +26,8 @@ class Schema:
         given = {k: v for k, v in vars(adapter.reading).items() if v != getattr(DEFAULTS, k)}
         given.pop("drop_incomplete", None)  # Each later row is owed a prediction.
         inputs = adapter.first[1] if adapter.first else ()
-        return cls(given, inputs, Layout.of(source, "source")), source, target
+        named = (target, "target") if target.columns and not source.columns else (source, "source")
+        return cls(given, inputs, Layout.of(*named)), source, target
 
     def read(self, data: Any, labelled: bool, options: dict[str, Any]) -> Dataset:
         adapter = Adapter(self.reading)

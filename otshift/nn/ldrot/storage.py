@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 from torch import Tensor
 
@@ -14,6 +15,7 @@ FORMAT, VERSION = "otshift.LDROT", 1
 
 def write(path: Any, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
     """Replace the file only once the new one is whole."""
+    facts = _plain(facts)
     for name, value in facts.items():
         try:
             same = ast.literal_eval(repr(value)) == value
@@ -26,7 +28,9 @@ def write(path: Any, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
             )
     metadata = {"format": FORMAT, "version": str(VERSION), "facts": repr(facts)}
     copies = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
-    path = Path(path).resolve()
+    path = Path(path).expanduser().resolve()
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {str(path.parent)!r} to save the model in.")
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         draft.write_bytes(safetensors.torch.save(copies, metadata))
@@ -34,6 +38,8 @@ def write(path: Any, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
 
 
 def read(path: Any) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    path = Path(path).expanduser()
+    path.open("rb").close()  # For the system's own message, if it cannot be read.
     refusal = f"{os.fspath(path)!r} is not a whole file that LDROT.save wrote."
     try:
         with safetensors.safe_open(os.fspath(path), "pt") as file:
@@ -49,3 +55,12 @@ def read(path: Any) -> tuple[dict[str, Tensor], dict[str, Any]]:
             return tensors, ast.literal_eval(metadata["facts"])
     except (safetensors.SafetensorError, SyntaxError) as error:
         raise ValueError(refusal) from error
+
+
+def _plain(value: Any) -> Any:
+    """Unwrap numpy's numbers and strings, whose `repr` is no literal."""
+    if isinstance(value, dict):
+        return {name: _plain(part) for name, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) and value.dtype.kind in "biufSU" else value

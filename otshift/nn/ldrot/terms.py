@@ -54,7 +54,9 @@ def virtual_adversarial_loss(
     with torch.no_grad(), _rewinding(x):
         reference = network(x).log_softmax(dim=1)
     with torch.enable_grad(), _rewinding(x):
-        [worst] = torch.autograd.grad(divergence(probe), probe)
+        [worst] = torch.autograd.grad(divergence(probe), probe, allow_unused=True)
+    if worst is None:
+        raise ValueError("The network has no gradient in its input, so it needs vat_weight=0.")
     return divergence(sized(worst, length))
 
 

@@ -1,6 +1,6 @@
 """The training loop: Adam with Polyak averaging, in rounds that each find neighbours anew."""
 
-import copy
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from itertools import cycle, islice
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from otshift.arrays import Floats, blocks
 from otshift.nn.ldrot.batches import BalancedBatches
 from otshift.nn.ldrot.inputs import Inputs
+from otshift.nn.ldrot.modes import evaluating, start_training, take_statistics
 from otshift.nn.ldrot.objective import LDROTLoss, views
 from otshift.runtime.progress import stage
 
@@ -35,6 +35,7 @@ class Training:
 
     def run(self, steps: int, rate: float, averaging: float, decay: float) -> dict[str, Floats]:
         """Leave the network at its averaged weights, and return each term at each step."""
+        start_training(self.objective.network)
         parameters = self.objective.network.classifier_parameters()
         adam = torch.optim.AdamW(parameters, rate, (0.5, 0.999), weight_decay=decay, fused=True)
         averages = [parameter.detach().clone() for parameter in parameters]
@@ -65,23 +66,15 @@ class Training:
             (source_model, self.source, self.batches),
             (target_model, self.target, self._drawn(self.weights)),
         ]:
-            norms = _batch_norms(model)
-            for norm in norms:
-                norm.reset_running_stats()
-                norm.train().momentum = None
-            with torch.no_grad():
-                for rows in islice(batches, NORM_BATCHES if norms else 0):
-                    model(inputs[rows])
-            model.eval()
+            take_statistics(model, (inputs[rows] for rows in islice(batches, NORM_BATCHES)))
 
     def _targets(self) -> Iterator[tuple[Tensor, ...]]:
         """Yield batches of the target, each with a neighbour of every row if that term is on."""
         order = self.random.permutation(np.flatnonzero(self.weights))
         for part in cycle(blocks(len(order), POOL_ROWS)):
             pool = torch.from_numpy(order[part])
-            steps = (
-                ROUND_STEPS if len(order) <= POOL_ROWS else -(-len(pool) // self.batches.batch_size)
-            )
+            draws = self.weights[order[part]].sum() * len(order) / self.batches.batch_size
+            steps = ROUND_STEPS if len(order) <= POOL_ROWS else math.ceil(draws)
             nearest = self._nearest(pool) if self.objective.weights["neighbour"] else None
             for rows in islice(self._drawn(self.weights[order[part]]), steps):
                 batch = [rows]
@@ -95,16 +88,9 @@ class Training:
 
     def _nearest(self, pool: Tensor) -> Tensor:
         """Return the places in the pool of the rows that are most like each."""
-        generator = copy.deepcopy(self.objective.network.generator).eval()
-        for norm in _batch_norms(generator):
-            norm.train()  # The running statistics are a blend of both domains.
-        rows = self.target[pool]
-        with torch.no_grad():
+        generator, rows = self.objective.network.generator, self.target[pool]
+        with torch.no_grad(), evaluating(generator, on_batches=True):
             features = torch.cat([generator(rows[part]) for part in blocks(len(rows), 256)])
         points = views(rows, features)
         similarities = (points @ points.T).fill_diagonal_(-torch.inf)
         return similarities.topk(min(NEIGHBOURS, len(pool) - 1)).indices.cpu()
-
-
-def _batch_norms(model: nn.Module) -> list[_BatchNorm]:
-    return [part for part in model.modules() if isinstance(part, _BatchNorm)]
