@@ -269,3 +269,27 @@ def test_a_zero_vector_has_no_cosine_distance():
     x[7] = 0
     with pytest.raises(ValueError, match="'b': row 7 is all zeros"):
         otdd(A, (x, B[1]), "exact", metric="cosine")
+
+
+@pytest.mark.parametrize("feature_weight", [0, 2])
+def test_a_result_from_one_matrix_keeps_the_order_of_the_rows(feature_weight, monkeypatch):
+    random = np.random.default_rng(0)
+    a, b = ((random.normal(size=(n, 24)), random.permutation(n) % 30) for n in (270, 250))
+    with monkeypatch.context() as patch:
+        patch.delattr("otshift.distance.comparison.from_moments")
+        result = solve_otdd(a, b, feature_weight=feature_weight)
+    monkeypatch.setattr("otshift.distance.tabulated.TALLEST", 0)
+    usual = solve_otdd(a, b, feature_weight=feature_weight)
+    assert result.class_costs.values == pytest.approx(usual.class_costs.values, rel=1e-5)
+    costs = feature_weight * cdist(a[0], b[0], "sqeuclidean")
+    costs += usual.class_costs.values[a[1]][:, b[1]]
+    assert result.lower**2 <= (result.plan * costs).sum() <= result.upper**2
+    assert (np.add.outer(*result.potentials) <= costs).all()
+    assert result.row_shares == pytest.approx(
+        (result.plan * costs).sum(axis=1) / result.upper**2, rel=1e-3
+    )
+
+
+def test_costs_that_are_all_zero_do_not_underflow():
+    a, b = ((np.ones((rows, 1)), np.arange(rows) % 3) for rows in (25, 72))
+    assert otdd(a, b, "exact", metric="cosine") == 0

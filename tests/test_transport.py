@@ -4,9 +4,11 @@ import tracemalloc
 
 import numpy as np
 import oracle
+import ot
 import pytest
 from scipy.spatial.distance import cdist
 
+from otshift.transport import engine
 from otshift.transport.certificate import Tolerance
 from otshift.transport.cost import Cost
 from otshift.transport.engine import solve
@@ -112,3 +114,37 @@ def test_memory_does_not_grow_with_the_product_of_the_sizes():
         assert tracemalloc.get_traced_memory()[1] < rows * rows  # A byte for each pair.
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("power", [1, 2, 4])
+@pytest.mark.parametrize("kind", ["line", "ties", "probabilities"])
+def test_points_on_a_line_are_only_sorted(kind, power, monkeypatch):
+    monkeypatch.setattr(engine, "DENSE_POINTS", 0)
+    monkeypatch.delattr(engine, "_solve_large")
+    random = np.random.default_rng(power)
+    x, y = random.random((60, 1)), random.random((45, 1)) ** 2
+    if kind == "ties":
+        x, y = (4 * x).round(), (4 * y).round()
+    if kind == "probabilities":
+        x, y = (np.hstack([side, 1 - side]).astype(np.float32) for side in (x, y))
+    a, b = (oracle.normalised(random.random(len(side)) ** 8, len(side)) for side in (x, y))
+    solution = solve(Cost.between(Euclidean(power), x, y, 3), a, b, Tolerance(1e-9, 0))
+    costs = 3 * cdist(x, y) ** power
+    assert (solution.f[:, None] + solution.g <= costs).all()
+    assert solution.upper == pytest.approx(ot.emd2(a, b, costs), rel=1e-9)
+
+
+def test_small_and_large_groups_together():
+    random = np.random.default_rng(0)
+    x, sizes = random.integers(4, size=(400, 3)).astype(float), [1, 2, 7, 30, 360]
+    rows = np.split(random.permutation(400), np.cumsum(sizes)[:-1])
+    groups = [(own, oracle.normalised(random.random(len(own)), len(own))) for own in rows]
+    groups[1] = rows[1], np.array([1e-14, 1 - 1e-14])
+    wanted = np.triu(np.ones((5, 5), bool), 1)
+    cost = Cost.between(Euclidean(2), x, x + 0.5)
+    lower, upper = engine.solve_pairs(cost, groups, groups, wanted, TOLERANCE, engine.DEFAULTS)
+    costs = cdist(x, x + 0.5, "sqeuclidean")
+    exact = wanted * [[ot.emd2(a, b, costs[i][:, j]) for j, b in groups] for i, a in groups]
+    assert (lower <= exact * (1 + 1e-13)).all()
+    assert (exact * (1 - 1e-13) <= upper).all()
+    assert upper == pytest.approx(lower, rel=3e-3)

@@ -12,7 +12,7 @@ import numpy as np
 from otshift.data.dataset import Dataset
 from otshift.distance.request import Request
 from otshift.distance.solve import solve_otdd
-from otshift.distance.tabulated import quick_interval
+from otshift.distance.tabulated import quickest
 from otshift.options import SolverOptions, checked_reg, choice, flag, number, with_defaults
 from otshift.runtime.devices import HOST, chosen_device
 from otshift.runtime.threads import Result, Task
@@ -45,13 +45,8 @@ class Measure(ABC):
     def read(self, sides: Mapping[str, Any], reading: Mapping[str, Any]) -> list[Dataset]: ...
 
     @abstractmethod
-    def interval(
-        self, a: Dataset, b: Dataset, cut: float = math.inf, quickly: bool = True
-    ) -> Interval:
-        """The upper end may be infinite if the lower is above `cut`.
-
-        Unless `quickly`, it has every digit of the single call's value.
-        """
+    def interval(self, a: Dataset, b: Dataset, cut: float = math.inf) -> Interval:
+        """The upper end may be infinite if the lower is above `cut`."""
 
     @abstractmethod
     def screens(self, pairs: int) -> list[Screen]:
@@ -96,13 +91,9 @@ class Distance(Measure):
     def read(self, sides: Mapping[str, Any], reading: Mapping[str, Any]) -> list[Dataset]:
         return self.request.read(sides, reading)
 
-    def interval(
-        self, a: Dataset, b: Dataset, cut: float = math.inf, quickly: bool = True
-    ) -> Interval:
+    def interval(self, a: Dataset, b: Dataset, cut: float = math.inf) -> Interval:
         with self.request.comparing(a, b, cut) as comparison:
-            if quickly and self.request.reg is None and (bounds := quick_interval(comparison)):
-                return Interval(*bounds)
-            solution = comparison.solved(self.request.reg, self.request.debias).solution
+            solution = quickest(comparison, self.request.reg, self.request.debias).solution
         return Interval(*comparison.tolerance.interval(solution.lower, solution.upper))
 
     def screens(self, pairs: int) -> list[Screen]:
@@ -147,9 +138,7 @@ class Shift(Measure):
         datasets = labels_of(sides, *self._learning, reading, self.options)
         return [side.labels_alone(name) for side, name in zip(datasets, sides, strict=True)]
 
-    def interval(
-        self, a: Dataset, b: Dataset, cut: float = math.inf, quickly: bool = True
-    ) -> Interval:
+    def interval(self, a: Dataset, b: Dataset, cut: float = math.inf) -> Interval:
         result = solve_label_shift(a, b, **self._given)
         return Interval(result.lower, result.upper)
 

@@ -113,7 +113,7 @@ def permutation_test(
     with progress_bar(chosen.options.progress), jobs(chosen.options.n_jobs):
         a, b = chosen.read({"a": a, "b": b}, reading)
         null = _Null(chosen, a, b)
-        observed = chosen.interval(a, b, quickly=False)
+        observed = chosen.interval(a, b)
         with Workers.chosen(chosen.options.n_jobs) as workers:
             if workers.backend is None and null.splits is not None:
                 null.splits.prepare()  # On all threads.

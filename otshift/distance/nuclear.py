@@ -6,7 +6,7 @@ LAPACK spends half of its time on the eigenvalues of a tridiagonal matrix. Their
 
 import numpy as np
 
-from otshift.arrays import EPSILON, Floats
+from otshift.arrays import EPSILON, Floats, Integers
 from otshift.runtime.jit import vector_kernel
 
 STEP = 0.5  # The rule's relative error is then below 4 exp(-π² / STEP), about 1e-8.
@@ -69,3 +69,31 @@ def _tridiagonal(gram: Floats) -> tuple[Floats, Floats]:
             for j in range(k):
                 row[j] -= first * image[j] + second * v[j]
     return diagonal, squares
+
+
+@vector_kernel
+def block_norms(
+    squared: Floats, starts: Integers, other_starts: Integers, a: Floats, b: Floats
+) -> Floats:
+    """For each block of squared distances: its mean, the norm of its `F F'ᵀ`, and the error."""
+    table = np.zeros((3, len(starts) - 1, len(other_starts) - 1))
+    for k in range(table.shape[1]):
+        for m in range(table.shape[2]):
+            start, stop = other_starts[m], other_starts[m + 1]
+            u, v = a[starts[k] : starts[k + 1]], b[start:stop]
+            block, to_columns = np.empty((len(u), len(v))), np.zeros(len(v))
+            for i in range(len(u)):
+                row, to_row = squared[starts[k] + i][start:stop], 0.0
+                for j in range(len(v)):
+                    to_row += row[j] * v[j]
+                for j in range(len(v)):
+                    block[i, j] = row[j] - to_row
+                    to_columns[j] += u[i] * block[i, j]
+                table[0, k, m] += u[i] * to_row
+            roots = np.sqrt(v)
+            for i in range(len(u)):
+                scale = np.sqrt(u[i]) / 2
+                for j in range(len(v)):
+                    block[i, j] = (block[i, j] - to_columns[j]) * scale * roots[j]
+            table[1, k, m], table[2, k, m] = nuclear_norm(block)
+    return table

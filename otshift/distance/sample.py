@@ -77,9 +77,8 @@ class Sample:
         classes = tuple(dataset.classes[k] for k in np.flatnonzero(present))
         return cls(rows, x, weights, (np.cumsum(present) - 1)[codes], classes)
 
-    def by_class(self) -> "Sample":
-        """Return the same rows, with those of each class next to each other."""
-        order = np.argsort(self.codes, kind="stable")
+    def take(self, order: Integers) -> "Sample":
+        """Return the same rows in another order."""
         weights, codes = self.weights[order], self.codes[order]
         return Sample(self.rows[order], self.x[order], weights, codes, self.classes)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from otshift.distance.request import Request
 from otshift.distance.result import OTDDResult
+from otshift.distance.tabulated import quickest
 from otshift.options import SolverOptions, value_only
 from otshift.runtime.progress import progress_bar
 from otshift.runtime.workers import jobs
@@ -108,7 +109,7 @@ def solve_otdd(
     with progress_bar(request.options.progress), jobs(request.options.n_jobs):
         a, b = request.read({"a": a, "b": b}, reading)
         with request.comparing(a, b) as comparison:
-            outcome = comparison.solved(request.reg, request.debias)
+            outcome = quickest(comparison, request.reg, request.debias)
     return OTDDResult.of(a, b, comparison, outcome)
 
 

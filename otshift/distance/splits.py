@@ -10,7 +10,7 @@ from otshift.data.dataset import Dataset
 from otshift.distance.comparison import Comparison
 from otshift.distance.request import Request
 from otshift.distance.sample import Sample
-from otshift.distance.tabulated import ground_matrix, interval_from
+from otshift.distance.tabulated import ground_matrix, outcome_from
 from otshift.runtime.devices import HOST
 from otshift.transport.distance_kernels import submatrix
 
@@ -53,4 +53,5 @@ class Splits:
         )
         a, b = (Sample.of(self._rows.take(rows), HOST) for rows in (left, right))
         split = replace(whole, a=a, b=b, populations=(a, b))
-        return interval_from(split, submatrix(matrix, left, right), error)
+        outcome = outcome_from(split, submatrix(matrix, left, right), error)
+        return outcome and split.tolerance.interval(outcome.solution.lower, outcome.solution.upper)

@@ -11,10 +11,10 @@ from otshift.runtime.threads import parallel_map
 from otshift.transport.certificate import Solution, Tolerance, certify
 from otshift.transport.cost import Cost, Group
 from otshift.transport.duplicates import Merged
-from otshift.transport.lp.dense import solve_dense
+from otshift.transport.line import solve_line
 from otshift.transport.plan import Plan, integer_masses, split
 
-DENSE_POINTS = 512  # Up to this many rows and columns together, the whole matrix is quickest.
+DENSE_POINTS = 640  # Up to this many rows and columns together, the whole matrix is quickest.
 FEW_COLUMNS = 8  # Up to this many, Sinkhorn's method is too slow to round, even on a GPU.
 DEFAULTS = SolverOptions()
 
@@ -26,13 +26,14 @@ def solve(
 
     The bounds always hold. They are within `tolerance` unless `max_iter` or float64 ran out.
     """
-    if sum(cost.shape) <= DENSE_POINTS and options.solver != "sinkhorn":
-        cost = cost.in_numpy()
-        if options.max_iter is None:
-            solution = certify(cost, a, b, *solve_dense(cost, a, b))
-            if solution.closes(tolerance):
-                return solution
-
+    if options.solver != "sinkhorn":
+        small = sum(cost.shape) <= DENSE_POINTS
+        cost = cost.in_numpy() if small else cost
+        for direct in [solve_line, _solve_dense][: 1 + small] if options.max_iter is None else []:
+            if (found := direct(cost, a, b)) is not None:
+                solution = certify(cost, a, b, *found)
+                if solution.closes(tolerance):
+                    return solution
     supply, demand = integer_masses(a, b)
     merged = Merged.of(cost)
     if merged.cost is cost:
@@ -49,7 +50,7 @@ def solve_pairs(
     options: SolverOptions,
 ) -> Floats:  # fmt: skip
     """Bound the cost between the `wanted` pairs of groups: (2, left, right). The others get 0."""
-    bounds = np.zeros((2, *wanted.shape))
+    bounds: Floats = np.zeros((2, *wanted.shape))
     work = cost.shape[0] * cost.shape[1] * (2 * cost.x.shape[1] + 100)
     if _by_sinkhorn(cost, options):
         from otshift.transport.tensor.pairs import bound_pairs
@@ -57,6 +58,11 @@ def solve_pairs(
         bounds = wanted * bound_pairs(cost, left, right, tolerance, options.max_iter)
         wanted = bounds[1] - bounds[0] > tolerance.gap(bounds[1])
         options = replace(options, solver="auto")
+    elif options.max_iter is None and not is_tensor(cost.x):
+        from otshift.transport.lp.groups import bound_small_pairs
+
+        bounds = bound_small_pairs(cost, left, right, wanted, DENSE_POINTS // 2)
+        wanted = bounds[1] - bounds[0] > tolerance.gap(np.nan_to_num(bounds[1], posinf=0))
 
     def of_pair(pair: list[int]) -> tuple[float, float]:
         (rows, a), (columns, b) = left[pair[0]], right[pair[1]]
@@ -67,6 +73,12 @@ def solve_pairs(
     solved = parallel_map(of_pair, pairs, 0 if is_tensor(cost.x) else work, "class costs")
     bounds[:, wanted] = np.reshape(solved, (-1, 2)).T
     return bounds
+
+
+def _solve_dense(cost: Cost, a: Floats, b: Floats) -> tuple[Plan, Floats, Floats] | None:
+    from otshift.transport.lp.dense import solve_dense  # Not every call needs the compiler.
+
+    return solve_dense(cost, a, b)
 
 
 def _by_sinkhorn(cost: Cost, options: SolverOptions) -> bool:

@@ -1,29 +1,76 @@
-"""Small problems: POT's network simplex on the whole matrix."""
+"""Small problems: the network simplex on every arc, in one compiled call."""
 
 import numpy as np
 
-from otshift.arrays import EPSILON, Floats
+from otshift.arrays import EPSILON, Floats, Integers
+from otshift.runtime.jit import kernel
 from otshift.transport.cost import Cost
 from otshift.transport.ground import Precision
-from otshift.transport.plan import Plan
+from otshift.transport.lp.network_simplex import pivot, star
+from otshift.transport.plan import UNIT, Plan, integer_masses
+
+TINY = np.finfo(float).tiny  # Covers underflow.
+PIVOTS_A_POINT = 200  # Far more than are needed. It only ends a cycle that rounding might cause.
 
 
-def solve_dense(cost: Cost, a: Floats, b: Floats) -> tuple[Plan, Floats, Floats]:
-    """Return an optimal plan and feasible potentials."""
-    import ot
-
+def solve_dense(cost: Cost, a: Floats, b: Floats) -> tuple[Plan, Floats, Floats] | None:
+    """Return an optimal plan and feasible potentials, or None if the pivots ran out."""
     tiles = cost.ground.tiles(cost.x, cost.y, Precision.DOUBLE)
     matrix = cost.tile(tiles, slice(None), slice(None))
-    largest = matrix.max()
-    unit = largest if largest > 0 else 1.0  # POT's own tolerances assume costs near 1.
-    flows, log = ot.emd(
-        a, b, matrix / unit, numItermax=2**31, log=True, center_dual=False, check_marginals=False
-    )
-    rows, columns = np.nonzero(flows > 0)
-    plan = Plan(rows, columns, flows[rows, columns])
+    rows, columns, masses, f, g = solved(matrix, *integer_masses(a, b))
+    return (Plan(rows, columns, masses), f, g) if len(masses) else None
 
-    g = unit * (log["v"] - log["v"] @ b)
-    matrix -= g + 4 * EPSILON * np.abs(g)  # The c-transform, rounded down.
-    f = matrix.min(axis=1)
-    f -= 4 * EPSILON * np.abs(f)
-    return plan, f, g
+
+@kernel
+def solved(
+    matrix: Floats, supply: Integers, demand: Integers
+) -> tuple[Integers, Integers, Integers, Floats, Floats]:
+    """Return the plan's rows, columns and masses, which are empty on failure, and `f` and `g`."""
+    n, m = matrix.shape
+    root, count = n + m, n * m
+    f, g = np.empty(n), np.full(m, np.inf)
+    for i in range(n):
+        f[i] = np.inf
+        for j in range(m):
+            f[i] = min(f[i], matrix[i, j])
+        for j in range(m):
+            g[j] = min(g[j], matrix[i, j] - f[i])
+
+    tails, heads = np.empty(count, np.uint32), np.empty(count, np.uint32)
+    costs, reach, arc = np.empty(count), 0.0, 0
+    for turn in range(m):  # By diagonals, so that a block of arcs meets many rows and columns.
+        j = turn
+        for i in range(n):
+            tails[arc], heads[arc], costs[arc] = i, n + j, matrix[i, j] - f[i] - g[j]
+            reach, arc, j = max(reach, costs[arc]), arc + 1, j + 1 if j + 1 < m else 0
+    tree = star(supply, demand)
+    for node in range(root):
+        tree.cost[node] = reach or 1.0  # Any arc beats the way through the root.
+    pivots, optimal = 0, False
+    while not optimal and pivots < PIVOTS_A_POINT * root:
+        slack = 64 * EPSILON * reach
+        made, optimal = pivot(tree, n, tails, heads, costs, slack, PIVOTS_A_POINT * root, pivots)
+        pivots += made
+
+    rows, columns, masses = (
+        np.empty(root, np.intp),
+        np.empty(root, np.intp),
+        np.empty(root, np.intp),
+    )
+    arcs, middle = 0, 0.0
+    for node in range(root):
+        parent = np.intp(tree.parent[node])
+        if optimal and parent != root and tree.flow[node] > 0:
+            rows[arcs], columns[arcs] = min(node, parent), max(node, parent) - n
+            masses[arcs], arcs = tree.flow[node], arcs + 1
+    for j in range(m):
+        g[j] += tree.potential[n + j]
+        middle += g[j] * (demand[j] / UNIT)
+    for j in range(m):
+        g[j] -= middle  # Small potentials round least.
+    for i in range(n):  # The c-transform, rounded down.
+        least = np.inf
+        for j in range(m):
+            least = min(least, matrix[i, j] - (g[j] + 4 * EPSILON * abs(g[j])))
+        f[i] = least - 4 * EPSILON * abs(least) - TINY
+    return rows[:arcs], columns[:arcs], masses[:arcs], f, g

@@ -32,14 +32,20 @@ class Tree(NamedTuple):
     cost: Floats  # Of the arc to the parent.
     potential: Floats  # A tree arc costs its head's potential less its tail's.
 
-    @classmethod
-    def star(cls, supply: Integers, demand: Integers) -> "Tree":
-        root = len(supply) + len(demand)
-        nodes = np.arange(root + 1, dtype=np.uint32)
-        parent, depth = np.full_like(nodes, root), (nodes != root).astype(np.int32)
-        after, before = (nodes + 1) % (root + 1), (nodes + root) % (root + 1)
-        flow = np.concatenate([supply, demand, [0]])
-        return cls(parent, depth, after, before, flow, np.zeros(root + 1), np.zeros(root + 1))
+
+@kernel
+def star(supply: Integers, demand: Integers) -> Tree:
+    """Return the tree in which all mass runs through the root."""
+    n, size = len(supply), len(supply) + len(demand) + 1
+    parent, after = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    before, depth = np.empty(size, np.uint32), np.empty(size, np.int32)
+    flow, cost, potential = np.empty(size, np.intp), np.empty(size), np.empty(size)
+    for node in range(size):
+        parent[node], depth[node] = size - 1, node < size - 1
+        after[node], before[node] = (node + 1) % size, (node + size - 1) % size
+        flow[node] = supply[node] if node < n else demand[node - n] if node < size - 1 else 0
+        cost[node] = potential[node] = 0
+    return Tree(parent, depth, after, before, flow, cost, potential)
 
 
 class NetworkSimplex:
@@ -50,7 +56,7 @@ class NetworkSimplex:
     ) -> None:
         self.count = n = len(supply)
         self.root = root = n + len(demand)
-        self.tree = Tree.star(supply, demand)
+        self.tree = star(supply, demand)
         # Arcs are priced in a scattered order, which takes far fewer pivots on geometric data.
         self.order = order = _scattered(len(rows) + root)
         tails = np.concatenate([rows, np.arange(n), np.full(root - n, root)])
@@ -75,7 +81,7 @@ class NetworkSimplex:
         while self.pivots < most_pivots and not optimal:
             checkpoint()
             limits = max(slack, self.rounding), most_pivots - self.pivots
-            pivots, optimal = _pivot(self.tree, self.count, *arcs, *limits, self.pivots)
+            pivots, optimal = pivot(self.tree, self.count, *arcs, *limits, self.pivots)
             self.pivots += pivots
 
     def potentials(self) -> tuple[Floats, Floats]:
@@ -101,7 +107,7 @@ def _scattered(count: int) -> Integers:
 
 
 @kernel
-def _pivot(
+def pivot(
     tree: Tree,
     row_count: int,
     tails: Integers,
