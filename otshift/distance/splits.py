@@ -13,6 +13,7 @@ from otshift.distance.sample import Sample
 from otshift.distance.tabulated import ground_matrix, outcome_from
 from otshift.runtime.devices import HOST
 from otshift.transport.distance_kernels import submatrix
+from otshift.transport.engine import DENSE_POINTS
 
 MOST_ROWS = 6000  # The matrix then takes 288 MB.
 FEWEST_COLUMNS = 32  # Below this, a cost is as quick to compute as to look up.
@@ -31,6 +32,7 @@ class Splits:
         plain = request.reg is None and request.options.solver != "sinkhorn"
         whole = max(first, len(rows) - first) <= (request.max_samples or len(rows))
         costly = rows.stored.shape[1] >= FEWEST_COLUMNS or callable(request.metric)
+        costly |= len(rows) <= DENSE_POINTS  # There, setting up a split costs the most.
         fits = len(rows) <= MOST_ROWS and request.device_for(rows) == HOST
         if not (plain and whole and costly and fits):
             return None

@@ -20,6 +20,7 @@ from otshift.transport.lookup import Lookup
 from otshift.transport.plan import Plan
 
 MOST_VALUES = 2**26  # The features are copied in float64.
+SHORT = 32  # Up to this many rows, a class is quick to handle whatever its width.
 TALLEST = 384  # A larger class's blocks leave the cache, and its covariance is quicker.
 
 
@@ -81,7 +82,7 @@ def _has_small_classes(comparison: Comparison) -> bool:
     if not (wanted and comparison.label_weight and comparison.populations == sides):
         return False
     tallest = max(np.bincount(side.codes).max() for side in sides)
-    return bool(tallest <= min(TALLEST, sides[0].x.shape[1] / 2))
+    return bool(tallest <= min(TALLEST, max(sides[0].x.shape[1] / 2, SHORT)))
 
 
 def _gaussian_costs(squared: Floats, a: Sample, b: Sample, error: float) -> ClassCosts:

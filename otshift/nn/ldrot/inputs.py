@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from otshift.arrays import Floats, Integers, blocks
 from otshift.data.dataset import Dataset
+from otshift.data.limits import FEWER_ROWS, check_dense
 from otshift.data.sampling import stratified
 from otshift.runtime.devices import Array, as_tensor, beside, on_host
 
@@ -85,8 +86,11 @@ class Inputs:
         self._rows: Array = dataset.stored
         self._shape, self._device = dataset.row_shape or (1,), device
         if projection is not None:
-            parts = (projection(as_tensor(self._rows[part], device)) for part in self.blocks())
-            self._rows, self._shape = torch.cat(list(parts)), (projection.width,)
+            check_dense(len(dataset), projection.width, np.float32, FEWER_ROWS)
+            kept = torch.empty(len(dataset), projection.width, dtype=torch.float32, device=device)
+            for part in self.blocks():
+                kept[part] = projection(as_tensor(self._rows[part], device))
+            self._rows, self._shape = kept, (projection.width,)
 
     def __getitem__(self, rows: Tensor | slice) -> Tensor:
         index = rows if isinstance(rows, slice) else beside(rows.numpy(), self._rows)

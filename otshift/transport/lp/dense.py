@@ -46,7 +46,7 @@ def solved(
     tree = star(supply, demand)
     for node in range(root):
         tree.cost[node] = reach or 1.0  # Any arc beats the way through the root.
-    pivots, optimal = 0, False
+    pivots, optimal = np.intp(0), False  # A plain 0 would compile `pivot` twice.
     while not optimal and pivots < PIVOTS_A_POINT * root:
         slack = 64 * EPSILON * reach
         made, optimal = pivot(tree, n, tails, heads, costs, slack, PIVOTS_A_POINT * root, pivots)
