@@ -93,6 +93,7 @@ def permutation_test(a, b, n_permutations):
 def estimate_priors(source, target, classifier=None):
     """QuaPy's adjusted count of probabilities, which cross-fits as otshift does."""
     from quapy.method.aggregative import PACC
+    from sklearn.base import clone
     from sklearn.linear_model import LogisticRegression
 
-    return float(PACC(classifier or LogisticRegression()).fit(*source).predict(target)[0])
+    return float(PACC(clone(classifier or LogisticRegression())).fit(*source).predict(target)[0])

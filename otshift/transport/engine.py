@@ -1,5 +1,6 @@
 """The front door of the engine: choose how to solve a problem without `reg`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -27,13 +28,10 @@ def solve(
     The bounds always hold. They are within `tolerance` unless `max_iter` or float64 ran out.
     """
     if options.solver != "sinkhorn":
-        small = sum(cost.shape) <= DENSE_POINTS
-        cost = cost.in_numpy() if small else cost
-        for direct in [solve_line, _solve_dense][: 1 + small] if options.max_iter is None else []:
-            if (found := direct(cost, a, b)) is not None:
-                solution = certify(cost, a, b, *found)
-                if solution.closes(tolerance):
-                    return solution
+        cost = cost.in_numpy() if sum(cost.shape) <= DENSE_POINTS else cost
+        for found in filter(None, _directly(cost, a, b) if options.max_iter is None else []):
+            if (solution := certify(cost, a, b, *found)).closes(tolerance):
+                return solution
     supply, demand = integer_masses(a, b)
     merged = Merged.of(cost)
     if merged.cost is cost:
@@ -75,10 +73,13 @@ def solve_pairs(
     return bounds
 
 
-def _solve_dense(cost: Cost, a: Floats, b: Floats) -> tuple[Plan, Floats, Floats] | None:
-    from otshift.transport.lp.dense import solve_dense  # Not every call needs the compiler.
+def _directly(cost: Cost, a: Floats, b: Floats) -> Iterator[tuple[Plan, Floats, Floats] | None]:
+    """Try the solvers that take no tolerance, the quicker first."""
+    yield solve_line(cost, a, b)
+    if sum(cost.shape) <= DENSE_POINTS:
+        from otshift.transport.lp.dense import solve_dense  # Not every call needs the compiler.
 
-    return solve_dense(cost, a, b)
+        yield solve_dense(cost, a, b)
 
 
 def _by_sinkhorn(cost: Cost, options: SolverOptions) -> bool:

@@ -10,6 +10,7 @@ from otshift.nn.shift_loss import ShiftLoss
 from otshift.options import number
 
 SMOOTHING = 0.1  # Of the source's labels.
+COMPARED_VALUES = 4096
 
 
 class LDROTLoss(nn.Module):
@@ -106,4 +107,9 @@ class LDROTLoss(nn.Module):
 
 def views(rows: Tensor, features: Tensor) -> Tensor:
     """Return unit vectors of one domain's rows: half is the rows, and half their features."""
-    return torch.cat([directions(rows), directions(features)], dim=1) * 0.5**0.5
+    return torch.cat([directions(thinned(rows)), directions(features)], dim=1) * 0.5**0.5
+
+
+def thinned(rows: Tensor) -> Tensor:
+    """Return evenly spaced values of each row, since large images would be costly to compare."""
+    return rows.flatten(1)[:, :: -(-rows[0].numel() // COMPARED_VALUES)].contiguous()

@@ -14,7 +14,7 @@ from otshift.arrays import Floats, blocks
 from otshift.nn.ldrot.batches import BalancedBatches
 from otshift.nn.ldrot.inputs import Inputs
 from otshift.nn.ldrot.modes import evaluating, start_training, take_statistics
-from otshift.nn.ldrot.objective import LDROTLoss, views
+from otshift.nn.ldrot.objective import LDROTLoss, thinned, views
 from otshift.runtime.progress import stage
 
 ROUND_STEPS = 100
@@ -88,9 +88,10 @@ class Training:
 
     def _nearest(self, pool: Tensor) -> Tensor:
         """Return the places in the pool of the rows that are most like each."""
-        generator, rows = self.objective.network.generator, self.target[pool]
+        generator = self.objective.network.generator
         with torch.no_grad(), evaluating(generator, on_batches=True):
-            features = torch.cat([generator(rows[part]) for part in blocks(len(rows), 256)])
-        points = views(rows, features)
+            batches = (self.target[pool[part]] for part in blocks(len(pool), 256))
+            parts = [(thinned(rows), generator(rows)) for rows in batches]
+        points = views(*map(torch.cat, zip(*parts, strict=True)))
         similarities = (points @ points.T).fill_diagonal_(-torch.inf)
         return similarities.topk(min(NEIGHBOURS, len(pool) - 1)).indices.cpu()

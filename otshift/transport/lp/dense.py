@@ -9,6 +9,7 @@ from otshift.transport.ground import Precision
 from otshift.transport.lp.network_simplex import pivot, star
 from otshift.transport.plan import UNIT, Plan, integer_masses
 
+PRICING_BLOCK = 64
 TINY = np.finfo(float).tiny  # Covers underflow.
 PIVOTS_A_POINT = 200  # Far more than are needed. It only ends a cycle that rounding might cause.
 
@@ -47,9 +48,9 @@ def solved(
     for node in range(root):
         tree.cost[node] = reach or 1.0  # Any arc beats the way through the root.
     pivots, optimal = np.intp(0), False  # A plain 0 would compile `pivot` twice.
-    while not optimal and pivots < PIVOTS_A_POINT * root:
-        slack = 64 * EPSILON * reach
-        made, optimal = pivot(tree, n, tails, heads, costs, slack, PIVOTS_A_POINT * root, pivots)
+    slack, most, block = 64 * EPSILON * reach, PIVOTS_A_POINT * root, np.intp(PRICING_BLOCK)
+    while not optimal and pivots < most:
+        made, optimal = pivot(tree, n, tails, heads, costs, slack, most, pivots, block)
         pivots += made
 
     rows, columns, masses = (

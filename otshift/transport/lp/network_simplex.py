@@ -81,7 +81,9 @@ class NetworkSimplex:
         while self.pivots < most_pivots and not optimal:
             checkpoint()
             limits = max(slack, self.rounding), most_pivots - self.pivots
-            pivots, optimal = pivot(self.tree, self.count, *arcs, *limits, self.pivots)
+            pivots, optimal = pivot(
+                self.tree, self.count, *arcs, *limits, self.pivots, PRICING_BLOCK
+            )
             self.pivots += pivots
 
     def potentials(self) -> tuple[Floats, Floats]:
@@ -116,6 +118,7 @@ def pivot(
     slack: float,
     most: int,
     start: int,
+    block: int,
 ) -> tuple[int, bool]:
     """Pivot for a while. Return the number of pivots, and whether the tree is optimal.
 
@@ -131,10 +134,10 @@ def pivot(
         node = after[node]
 
     pivots = work = idle = recent = 0
-    start *= PRICING_BLOCK
+    start *= block
     while pivots < most and work < WORK_PER_CALL and idle < len(costs):
         start %= len(costs)
-        end = min(start + PRICING_BLOCK + recent // 3, len(costs))
+        end = min(start + block + recent // 3, len(costs))
         entering, gain, best = np.int64(-1), 0.0, 0.0
         for arc in range(np.uint64(start), np.uint64(end)):
             reduced = costs[arc] + potential[tails[arc]] - potential[heads[arc]]
@@ -149,7 +152,7 @@ def pivot(
             top, under, shift = (head, tail, gain) if on_head_side else (tail, head, -gain)
             moved = _rehang(tree, top, under, leaving, flow, costs[entering], shift)
             recent += (moved - recent) // 32
-            pivots, work, idle = pivots + 1, work + moved + PRICING_BLOCK, 0
+            pivots, work, idle = pivots + 1, work + moved + block, 0
     return pivots, idle >= len(costs)
 
 
