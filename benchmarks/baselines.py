@@ -15,15 +15,15 @@ def linear_programme(costs):
     return float(ot.emd2([], [], costs.astype(np.float64, copy=False), numItermax=10**10))
 
 
-def gaussian_table(a, b, xp=torch):
+def gaussian_table(a, b):
     """One matrix root for each pair of classes, in float64: float32 fails to converge on MNIST."""
 
     def root(matrix):
-        spectrum, basis = xp.linalg.eigh(matrix)
+        spectrum, basis = torch.linalg.eigh(matrix)
         return basis * spectrum.clip(0) ** 0.5 @ basis.T
 
     def fit(rows):
-        centred = xp.asarray(rows - rows.mean(axis=0))
+        centred = torch.asarray(rows - rows.mean(axis=0))
         return rows.mean(axis=0), centred.T @ centred / len(rows)
 
     targets, table = [fit(rows) for rows in by_class(*b)], []
@@ -58,11 +58,6 @@ def with_pot(a, b, table=gaussian_table):
 
 def with_pot_exact(a, b):
     return with_pot(a, b, exact_table)
-
-
-def with_numpy_and_pot(a, b):
-    """The same without torch, which is quicker on a few columns."""
-    return with_pot(a, b, lambda a, b: gaussian_table(a, b, np))
 
 
 def with_geomloss(a, b):

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from baselines import tiled_product, with_geomloss, with_numpy_and_pot, with_pot, with_pot_exact
+from baselines import tiled_product, with_geomloss, with_pot, with_pot_exact
 
 from otshift import otdd
 
@@ -90,11 +90,3 @@ def test_many_classes(compare, report, a, b, columns):
     data = [clusters(random, rows, columns, classes) for rows, classes in (a, b)]
     report(f"{peak_gigabytes(partial(otdd, *data)):.2f} GB above the inputs")
     compare(partial(otdd, *data), partial(tiled_product, *data), rounds=1)
-
-
-@pytest.mark.parametrize("classes", [2, 10])
-def test_small(compare, classes):
-    random = np.random.default_rng(0)
-    data = [clusters(random, 200, 10, classes) for _ in "ab"]
-    calls = partial(otdd, *data), partial(with_numpy_and_pot, *data)
-    assert_agrees(*compare(*calls, rounds=200, baseline_rounds=200))
