@@ -131,6 +131,31 @@ def test_new_process(race, tmp_path, way, cache, rows):
     race(partial(run, *OURS[way]), partial(run, "-c", PEER))
 
 
+@pytest.mark.parametrize("rows", [200, 3000])
+@pytest.mark.parametrize("command", ["priors", "rank", "matrix"])
+def test_other_commands(report, tmp_path, command, rows):
+    sides = enumerate([*domains(rows, rows, 40, 6), *domains(rows, rows, 40, 6, seed=1)])
+    files = [saved(".csv")(*side, tmp_path / str(k)) for k, side in sides]
+    words = [sys.executable, "-m", "otshift", command, *files[: 2 if command == "priors" else 4]]
+    seconds, output = best(partial(subprocess.check_output, [*words, "--label", "kind"]))
+    report(f"{seconds:.3g} s")
+    assert output
+
+
+@pytest.mark.parametrize("rows", [100, 4000])
+def test_bounds(report, rows):
+    """Each is a few label shifts, so it stands beside the peer's script for one."""
+    u, v = probabilities(rows, rows, 10)
+    calls = {
+        "peer": partial(peers.label_shift, u, v),
+        "target_risk_bound": partial(otshift.target_risk_bound, u.argmax(1), v.argmax(1), u, v),
+        "least_target_loss": partial(otshift.least_target_loss, u, v),
+        "anticausal_bound": partial(otshift.anticausal_bound, u, v.argmax(1)),
+    }
+    report(", ".join(f"{name} {best(call)[0]:.3g} s" for name, call in calls.items()))
+    assert 0 < calls["least_target_loss"]() <= calls["peer"]() * (1 + 1e-9)
+
+
 GROWTH = {  # A function, and its arguments for a size, with the usual size.
     "otdd, rows": (otshift.otdd, lambda n: domains(n, n, 32, 10), 10_000),
     "otdd, one side": (otshift.otdd, lambda n: domains(100, n, 32, 5), 100_000),

@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -107,3 +109,14 @@ def test_ctrl_c_stops_the_fits_that_are_under_way():
         signal.signal(signal.SIGINT, handler)
     assert not finished
     assert threading.active_count() == before
+
+
+def test_the_process_that_compiles_gets_the_same_number_as_those_after_it(tmp_path):
+    script = (
+        "import numpy as np, otshift; x = np.random.default_rng(0).normal(size=(2, 300, 100)); "
+        "y = np.arange(300) % 10; "
+        "print(otshift.solve_otdd((x[0], y), (x[1], y)).class_costs.values.tolist())"
+    )
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    runs = [subprocess.check_output([sys.executable, "-c", script], env=settings) for _ in "ab"]
+    assert runs[0] == runs[1]

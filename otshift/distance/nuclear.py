@@ -7,14 +7,14 @@ LAPACK spends half of its time on the eigenvalues of a tridiagonal matrix. Their
 import numpy as np
 
 from otshift.arrays import EPSILON, Floats, Integers
-from otshift.runtime.jit import vector_kernel
+from otshift.runtime.jit import vector_kernel, vector_part
 
 STEP = 0.5  # The rule's relative error is then below 4 exp(-π² / STEP), about 1e-8.
 NODES = np.exp(-18 + STEP * np.arange(64))
 TAILS = 2e-6  # What lies beyond the last node, for a trace of 1.
 
 
-@vector_kernel
+@vector_part
 def nuclear_norm(matrix: Floats) -> tuple[float, float]:
     """Return the sum, and a bound on its error."""
     gram = matrix @ matrix.T if matrix.shape[0] <= matrix.shape[1] else matrix.T @ matrix
@@ -41,7 +41,7 @@ def nuclear_norm(matrix: Floats) -> tuple[float, float]:
     return total * np.sqrt(trace), (2 * size * np.sqrt(shift) + TAILS) * np.sqrt(trace)
 
 
-@vector_kernel
+@vector_part
 def _tridiagonal(gram: Floats) -> tuple[Floats, Floats]:
     """Reduce it by Householder reflections. Return the diagonal, and the squares before each."""
     size = len(gram)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from otshift.arrays import Floats, Integers
-from otshift.runtime.jit import kernel, vector_kernel
+from otshift.runtime.jit import kernel, vector_kernel, vector_part
 
 STEPS = 20
 OVERSHOOT = 0.75
@@ -69,7 +69,7 @@ def smooth(
     return v
 
 
-@vector_kernel
+@vector_part
 def _relaxed(old: float, new: float, overshoot: float) -> float:
     """Return about `new * (new / old) ** overshoot`, going at most twice past `new`."""
     change = overshoot * min(max((new - old) / (new + old), -1 / 3), 1 / 3)
