@@ -10,6 +10,7 @@ from otshift.data.features import as_floats, as_numpy, is_sparse
 from otshift.data.reading import is_path
 from otshift.data.values import IMAGES, NUMBERS, TEXT, as_numbers, is_instance, kind_of, length
 from otshift.runtime.devices import is_tensor
+from otshift.runtime.modes import evaluating
 
 
 class Embedding:
@@ -70,19 +71,13 @@ def _through_module(module: Any, batch: list[Any] | dict[str, Any], kind: str) -
         tokens = looks_up and not tensor.is_floating_point()
         return tensor.to(weight.device, tensor.dtype if tokens else weight.dtype)
 
-    modes = [part.training for part in parts]
-    try:
-        with torch.no_grad():
-            module.eval()
-            encodes = is_instance(module, "sentence_transformers", "SentenceTransformer")
-            if encodes and kind in (TEXT, IMAGES):
-                return module.encode(*batch, show_progress_bar=False)
-            if isinstance(batch, dict):
-                return module(**{name: prepared(values) for name, values in batch.items()})
-            return module(*map(prepared, batch))
-    finally:
-        for part, training in zip(parts, modes, strict=True):
-            part.training = training
+    with torch.no_grad(), evaluating(module):
+        encodes = is_instance(module, "sentence_transformers", "SentenceTransformer")
+        if encodes and kind in (TEXT, IMAGES):
+            return module.encode(*batch, show_progress_bar=False)
+        if isinstance(batch, dict):
+            return module(**{name: prepared(values) for name, values in batch.items()})
+        return module(*map(prepared, batch))
 
 
 def _checked(output: Any, count: int) -> np.ndarray:

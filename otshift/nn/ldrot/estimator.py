@@ -157,11 +157,14 @@ class LDROT(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             seed = checked_seed(self.random_state) % 2**32
             shares: Any = np.bincount(_codes(source), source.weights)
             priors = stated_priors(self.target_priors, classes, shares)
-            samples = Sample.of(source, seed), Sample.of(target, seed)
-            priors = likeliest_priors(*samples, seed) if priors is None else priors
+            small = self.network == "small"
+            sides = (source, target) if small or priors is None else ()
+            samples = [Sample.of(side, seed) for side in sides]
+            priors = likeliest_priors(samples[0], samples[1], seed) if priors is None else priors
             with _seeded(seed, device), torch.inference_mode(False), plain_precision():
-                small = self.network == "small"
-                projection = Projection.of(*samples, self.components).to(device) if small else None
+                projection = None
+                if small:
+                    projection = Projection.of(samples[0], samples[1], self.components).to(device)
                 del samples
                 fitted, history = self._trained(source, target, projection, priors, device, seed)
         notes = notes_of([source, target], [source.name or "source", target.name or "target"])

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from otshift.arrays import Floats, Integers, blocks
 from otshift.data.dataset import Dataset
 from otshift.data.limits import FEWER_ROWS, check_dense
-from otshift.data.sampling import stratified
-from otshift.runtime.devices import Array, as_tensor, beside, on_host
+from otshift.data.sampling import host_rows, stratified
+from otshift.runtime.devices import Array, as_tensor, beside
 
 SUMMARY_ROWS = 4096  # Of each domain, for its scales, its principal axes and its class shares.
 BLOCK_ENTRIES = 2**22
@@ -29,7 +29,7 @@ class Sample:
     def of(cls, dataset: Dataset, seed: int) -> "Sample":
         room = min(SUMMARY_ROWS, 8 * BLOCK_ENTRIES // dataset.stored.shape[1])
         rows, weights = stratified(dataset, max(room, 4 * len(dataset.classes), 64), seed, "")
-        x = as_tensor(on_host(dataset.stored[beside(rows, dataset.stored)]), "cpu").double()
+        x = as_tensor(host_rows(dataset)[rows], "cpu").double()
         return cls(x, None if dataset.y is None else dataset.y[rows], weights)
 
     @property
@@ -95,7 +95,7 @@ class Inputs:
     def __getitem__(self, rows: Tensor | slice) -> Tensor:
         index = rows if isinstance(rows, slice) else beside(rows.numpy(), self._rows)
         block = as_tensor(self._rows[index], self._device)
-        return block.to(torch.float32, copy=isinstance(rows, slice)).reshape(-1, *self._shape)
+        return block.float().reshape(-1, *self._shape)
 
     def blocks(self) -> list[slice]:
         count, width = self._rows.shape

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from otshift.runtime.modes import evaluating
+
 
 def start_training(model: nn.Module) -> None:
     for part in filter(_is_frozen, model.train().modules()):
@@ -14,17 +16,12 @@ def start_training(model: nn.Module) -> None:
 
 
 @contextmanager
-def evaluating(model: nn.Module, on_batches: bool = False) -> Iterator[None]:
-    """Switch off dropout and noise. If `on_batches`, batch norms still use each batch's own."""
-    modes = {part: part.training for part in model.modules()}
-    model.eval()
-    for norm in _live_norms(model) if on_batches else []:
-        norm.train()
-    try:
+def on_batch_statistics(model: nn.Module) -> Iterator[None]:
+    """Evaluate without gradients, but let batch norms use each batch's own statistics."""
+    with torch.no_grad(), evaluating(model):
+        for norm in _live_norms(model):
+            norm.train()
         yield
-    finally:
-        for part, training in modes.items():
-            part.training = training
 
 
 def take_statistics(model: nn.Module, batches: Iterable[Tensor]) -> None:
@@ -33,7 +30,7 @@ def take_statistics(model: nn.Module, batches: Iterable[Tensor]) -> None:
     for norm in momenta:
         norm.reset_running_stats()
         norm.momentum = None
-    with torch.no_grad(), evaluating(model, on_batches=True):
+    with on_batch_statistics(model):
         for batch in batches if momenta else []:
             model(batch)
     for norm, momentum in momenta.items():

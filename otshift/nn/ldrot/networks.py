@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-from otshift.nn.ldrot.modes import evaluating, take_statistics
+from otshift.nn.ldrot.modes import take_statistics
 from otshift.nn.potential import PotentialNetwork
+from otshift.runtime.modes import evaluating
 
 MOST_CHANNELS = 4
 LEAST_SIDE = 8  # Three poolings halve it.

@@ -73,10 +73,10 @@ class LDROTLoss(nn.Module):
         paired = neighbours is not None and self.weights["neighbour"]
         features = network.generator(source)
         logits = [head(features) for head in (network.source_head, network.target_head)]
-        total = functional.cross_entropy(
+        mean = functional.cross_entropy(
             torch.cat(logits), labels.long().repeat(2), label_smoothing=SMOOTHING
         )
-        terms = {"source": 2 * total}
+        terms = {"source": 2 * mean}  # The sum over both heads.
 
         others = network.generator(torch.cat([target, neighbours]) if paired else target)  # type: ignore[list-item]
         log_all = network.target_head(others).float().log_softmax(dim=1)

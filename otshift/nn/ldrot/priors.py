@@ -4,7 +4,6 @@ The shifting loss moves the target's predictions to the shares of the source's b
 batches are balanced, which ruins a target that is not.
 """
 
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -32,7 +31,7 @@ def stated_priors(priors: Any, classes: Classes, source_shares: Floats) -> Float
         )
     if isinstance(priors, PriorEstimate):
         priors = dict(zip(priors.classes, priors.priors, strict=True))
-    if isinstance(priors, Mapping) or hasattr(priors, "items"):
+    if hasattr(priors, "items"):
         named = dict(priors.items())
         if unknown := [name for name in named if name not in classes]:
             raise ValueError(

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from otshift.arrays import Floats, blocks
 from otshift.nn.ldrot.batches import BalancedBatches
 from otshift.nn.ldrot.inputs import Inputs
-from otshift.nn.ldrot.modes import evaluating, start_training, take_statistics
+from otshift.nn.ldrot.modes import on_batch_statistics, start_training, take_statistics
 from otshift.nn.ldrot.objective import LDROTLoss, thinned, views
 from otshift.runtime.progress import stage
 
@@ -89,7 +89,7 @@ class Training:
     def _nearest(self, pool: Tensor) -> Tensor:
         """Return the places in the pool of the rows that are most like each."""
         generator = self.objective.network.generator
-        with torch.no_grad(), evaluating(generator, on_batches=True):
+        with on_batch_statistics(generator):
             batches = (self.target[pool[part]] for part in blocks(len(pool), 256))
             parts = [(thinned(rows), generator(rows)) for rows in batches]
         points = views(*map(torch.cat, zip(*parts, strict=True)))
